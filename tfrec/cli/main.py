@@ -1,0 +1,22 @@
+"""The command's entry point. Commands import what they need when they run, so `--help` is quick."""
+
+import sys
+
+import typer
+
+from tfrec.errors import UserError
+
+app = typer.Typer(
+    help="Turn a shop's or a feed's log into a served search-and-recommendation funnel.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+
+
+def main() -> None:
+    try:
+        app()
+    except UserError as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(2)

@@ -1,0 +1,1 @@
+"""Signatures, publishing and verification."""

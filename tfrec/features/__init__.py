@@ -1,0 +1,1 @@
+"""What each feature and statistic is, declared once. No TensorFlow."""

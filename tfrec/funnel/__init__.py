@@ -1,0 +1,1 @@
+"""The only composition of the stages. Distillation, evaluation and export all use it."""

@@ -1,0 +1,1 @@
+"""Searching the catalogue: exact, partitioned, ScaNN and word matching."""

@@ -1,0 +1,1 @@
+"""The subclassed Keras models."""
