@@ -1,23 +1,88 @@
 """Where the tables are, and which column plays which role."""
 
+import codecs
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field, PositiveFloat, field_validator, model_validator
 
 from tfrec.config.base import Settings
 
 FeatureType = Literal["category", "number", "tags", "text", "time", "geohash"]
+Paths = Path | list[Path]
+
+SPLITS = ("train", "valid", "test")
+# Columns that a log of lists gains when it is unfolded to one row per shown item.
+LIST_ROW, LIST_POSITION = "list_row", "list_position"
+
+# A value to look for in a column. YAML's `true` and `null` are meant as the words here.
+Cell = Annotated[
+    str,
+    BeforeValidator(lambda value: {True: "true", False: "false", None: "null"}[value] if _is_word(value) else value),
+]
+
+
+def _is_word(value: Any) -> bool:
+    return value is None or isinstance(value, bool)
+
+
+def as_list(value: Any) -> list[Any]:
+    """For settings that take nothing, one value or several."""
+    return [] if value is None else value if isinstance(value, list) else [value]
+
+
+class Condition(Settings):
+    """A test of one column. A row passes if all that is given holds."""
+
+    equals: Cell | list[Cell] | None = None
+    not_equals: Cell | list[Cell] | None = None
+    at_least: float | None = None
+    at_most: float | None = None
+    since: str | None = None
+    before: str | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _bare_value_means_equals(cls, given: Any) -> Any:
+        return given if isinstance(given, dict | Condition) else {"equals": given}
 
 
 class Table(Settings):
-    path: Path | None = None
+    """One or more files, and how they are written. What is left unset is read from the files."""
+
+    path: Paths | None = None
     features: dict[str, FeatureType] = {}
+    where: dict[str, Condition] = {}
+
+    format: Literal["csv", "parquet", "jsonl"] | None = None
+    encoding: str | None = None
+    separator: str | None = Field(None, min_length=1, max_length=1)
+    quoted: bool = True
+    columns: list[str] | None = Field(None, min_length=1)
+    rename: dict[str, str] = {}
+    missing: Annotated[list[Cell], BeforeValidator(as_list)] = []
+    decimal: Literal[".", ","] | None = None
+    time_format: str | dict[str, str] | None = None
+    tag_separator: str | None = Field(None, min_length=1)
+
+    @field_validator("separator", mode="before")
+    @classmethod
+    def _spell_tab(cls, separator: Any) -> Any:
+        return "\t" if separator in ("tab", "\\t") else separator
+
+    @field_validator("encoding")
+    @classmethod
+    def _check_encoding(cls, encoding: str | None) -> str | None:
+        try:
+            return encoding and codecs.lookup(encoding).name
+        except LookupError:
+            raise ValueError(f"{encoding!r} is not an encoding; examples are utf-8, gbk and cp1252") from None
 
 
 class Events(Table):
     """The log. `features` describe the scene; `candidate_features` differ between the rows of one request."""
 
+    path: Paths | dict[str, Paths] | None = None  # type: ignore[assignment]
     item: str | None = None
     user: str | None = None
     time: str | None = None
@@ -26,6 +91,35 @@ class Events(Table):
     position: str | None = None
     split: str | None = None
     candidate_features: dict[str, FeatureType] = {}
+
+    lists: bool = False
+    type: str | None = None
+    impression: Cell | list[Cell] | None = None
+    window_hours: PositiveFloat = 24
+
+    @property
+    def path_column(self) -> str | None:
+        """The column that receives the keys of `path`, when that is a mapping."""
+        if not isinstance(self.path, dict):
+            return None
+        return self.split if set(self.path) <= set(SPLITS) else self.type
+
+    @model_validator(mode="after")
+    def _complete_log_shape(self) -> "Events":
+        if isinstance(self.path, dict) and set(self.path) <= set(SPLITS):
+            self.split = self.split or "split"
+        elif isinstance(self.path, dict) and self.type is None:
+            raise ValueError(f"the keys of `path` must be among {', '.join(SPLITS)}; for event types, also set `type`")
+        if self.lists:
+            if self.item is None or self.type is not None:
+                raise ValueError("`lists` needs `item`, the column of shown IDs, and cannot be used with `type`")
+            self.request = self.request or LIST_ROW
+            self.position = self.position or LIST_POSITION
+        if (self.type is None) != (self.impression is None):
+            raise ValueError("`type` (a column) and `impression` (its value for a shown item) go together")
+        if self.type and not (self.item and self.time and (self.user or self.request)):
+            raise ValueError("joining actions to impressions needs `item`, `time`, and `user` or `request`")
+        return self
 
 
 class Items(Table):
@@ -49,13 +143,21 @@ class Users(Table):
     id: str | None = None
     audience: list[str] | None = None
 
+    @model_validator(mode="after")
+    def _check_audience(self) -> "Users":
+        for name in self.audience or []:
+            if self.features.get(name) != "category":
+                raise ValueError(f"`audience` names {name!r}, which is not a category in users.features")
+        return self
+
 
 class Task(Settings):
     """A binary label. `known_at` is a column with the time at which a late positive became known."""
 
     column: str
-    equals: str | list[str] | None = None
+    equals: Cell | list[Cell] | None = None
     at_least: float | None = None
     given: str | None = None
     weight: float = Field(1.0, ge=0)
     known_at: str | None = None
+    window_hours: PositiveFloat | None = None

@@ -1,0 +1,72 @@
+"""Logs with one row per event: carts and purchases become labels of the impression that led to them."""
+
+import polars as pl
+
+from tfrec.config.tables import Condition, Events, Task
+from tfrec.data.tables.labels import read_label
+from tfrec.data.tables.raw import RawTable, count_of
+from tfrec.data.tables.times import HOUR_MS
+from tfrec.errors import UserError
+
+
+def join_actions(
+    table: RawTable, keys: pl.DataFrame, events: Events, tasks: dict[str, Task]
+) -> tuple[pl.Series, dict[str, pl.Series]]:
+    """Which rows are impressions, and for each task of the type column the time of each one's first action.
+
+    `keys` has the table's item, time, and user or request.
+    """
+    type_column = str(events.type)
+    shown = table.passes(type_column, Condition(equals=events.impression))
+    types = table.read(type_column, "category")
+    if not shown.any():
+        raise UserError(
+            f"{table.name}, column {type_column!r}: no row is {events.impression!r}, as events.impression says. "
+            f"It holds {types.unique(maintain_order=True).head(10).to_list()}."
+        )
+    keys = keys.with_row_index("row")
+    impressions = keys.filter(shown).with_row_index("impression")
+    used, times = shown, {}
+    for name, task in tasks.items():
+        if task.column != type_column:
+            continue
+        if task.equals is None:
+            raise UserError(f"tasks.{name} reads the type column {type_column!r}, so it needs `equals`.")
+        is_action = read_label(table, name, task)
+        if not is_action.any():
+            raise UserError(
+                f"{table.name}, column {type_column!r}: no row is {task.equals!r}, as tasks.{name}.equals says. "
+                f"It holds {types.unique(maintain_order=True).head(10).to_list()}."
+            )
+        used = used | is_action
+        hours = task.window_hours or events.window_hours
+        matched = _match(keys.filter(is_action), impressions, round(hours * HOUR_MS))
+        if lost := int(is_action.sum()) - matched.height:
+            table.notes.append(
+                f"Dropped {lost:,} of {count_of(is_action.sum(), f'{name} event')} with no impression of the item for "
+                f"that user or request in the {hours:g} hours before (events.window_hours)."
+            )
+        first = matched.group_by("impression").agg(pl.col("time").min())
+        times[name] = impressions.select("impression").join(first, on="impression", how="left", maintain_order="left")[
+            "time"
+        ]
+    unused = types.filter(~used).unique(maintain_order=True).head(5).to_list()
+    table.drop(~used, f"whose type is neither an impression nor a task, such as {str(unused)[1:-1]}")
+    return shown, times
+
+
+def _match(actions: pl.DataFrame, impressions: pl.DataFrame, window_ms: int) -> pl.DataFrame:
+    """Each action's latest earlier impression of the item: in its own request if there is one, else for its user."""
+    matches = []
+    for key in ("request", "user"):
+        if key in actions.columns:
+            earlier = impressions.select(key, "item", "time", "impression").drop_nulls().sort("time", "impression")
+            found = (
+                actions.drop_nulls(key)
+                .sort("time")
+                .join_asof(earlier, on="time", by=[key, "item"], tolerance=window_ms, check_sortedness=False)
+                .drop_nulls("impression")
+            )
+            matches.append(found.select("impression", "time"))
+            actions = actions.join(found, on="row", how="anti")
+    return pl.concat(matches)
