@@ -4,6 +4,7 @@ import sys
 
 import typer
 
+from tfrec.cli import serving
 from tfrec.errors import UserError
 
 app = typer.Typer(
@@ -12,6 +13,8 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
+for command in (serving.serve, serving.verify, serving.rollback):
+    app.command()(command)
 
 
 def main() -> None:
