@@ -47,7 +47,7 @@ def load_config(path: Path | str) -> Config:
         # A section whose keys are all commented out is null in YAML.
         config = Config.model_validate({key: value for key, value in given.items() if value is not None})
     except ValidationError as error:
-        problems = {where: what for where, what in map(_explain, reversed(error.errors()))}
+        problems = dict(map(_explain, reversed(error.errors())))
         raise UserError(f"{path}: " + "; ".join(where + what for where, what in reversed(problems.items()))) from None
     zone = config.features.time_zone
     if zone != "UTC" and zone not in (zones := available_timezones()):

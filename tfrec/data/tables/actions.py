@@ -4,8 +4,9 @@ import polars as pl
 
 from tfrec.config.tables import Condition, Events, Task
 from tfrec.data.tables.labels import read_label
-from tfrec.data.tables.raw import RawTable, count_of
+from tfrec.data.tables.raw import RawTable
 from tfrec.data.tables.times import HOUR_MS
+from tfrec.data.tables.wording import count_of, examples_of
 from tfrec.errors import UserError
 
 
@@ -22,7 +23,7 @@ def join_actions(
     if not shown.any():
         raise UserError(
             f"{table.name}, column {type_column!r}: no row is {events.impression!r}, as events.impression says. "
-            f"It holds {types.unique(maintain_order=True).head(10).to_list()}."
+            f"It holds {examples_of(types)}."
         )
     keys = keys.with_row_index("row")
     impressions = keys.filter(shown).with_row_index("impression")
@@ -36,7 +37,7 @@ def join_actions(
         if not is_action.any():
             raise UserError(
                 f"{table.name}, column {type_column!r}: no row is {task.equals!r}, as tasks.{name}.equals says. "
-                f"It holds {types.unique(maintain_order=True).head(10).to_list()}."
+                f"It holds {examples_of(types)}."
             )
         used = used | is_action
         hours = task.window_hours or events.window_hours
@@ -50,8 +51,7 @@ def join_actions(
         times[name] = impressions.select("impression").join(first, on="impression", how="left", maintain_order="left")[
             "time"
         ]
-    unused = types.filter(~used).unique(maintain_order=True).head(5).to_list()
-    table.drop(~used, f"whose type is neither an impression nor a task, such as {str(unused)[1:-1]}")
+    table.drop(~used, f"whose type is neither an impression nor a task, such as {examples_of(types.filter(~used))}")
     return shown, times
 
 

@@ -1,12 +1,12 @@
 """Items and users: from a table of their own, or from the event rows."""
 
-from dataclasses import replace
-
 import polars as pl
 
 from tfrec.config.tables import Items, Table, Users, as_list
-from tfrec.data.tables.raw import RawTable, count_of, open_table
+from tfrec.data.tables.raw import RawTable
+from tfrec.data.tables.stack import open_table
 from tfrec.data.tables.values import to_text
+from tfrec.data.tables.wording import count_of
 from tfrec.errors import UserError
 
 ITEM_ROLES = {
@@ -91,7 +91,7 @@ def _from_events(
         for name in ("missing", "decimal", "time_format", "tag_separator")
         if (value := getattr(settings, name))
     }
-    table = replace(log.take(latest["row"]), settings=log.settings.model_copy(update=spelling))
+    table = log.take(latest["row"]).with_settings(spelling)
     return table, latest["id"], ~latest["test"]
 
 

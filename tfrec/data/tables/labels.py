@@ -3,8 +3,9 @@
 import polars as pl
 
 from tfrec.config.tables import Condition, Task
-from tfrec.data.tables.raw import RawTable, count_of
+from tfrec.data.tables.raw import RawTable
 from tfrec.data.tables.values import to_flag
+from tfrec.data.tables.wording import count_of, examples_of
 from tfrec.errors import UserError
 
 
@@ -35,7 +36,6 @@ def check_labels(events: pl.DataFrame, tasks: dict[str, Task], table: RawTable) 
     for name, task in tasks.items():
         label = events[f"label/{name}"]
         if len(classes := label.filter(train).unique()) == 1:
-            seen = table.frame[task.column].head(100_000).unique(maintain_order=True).head(5).to_list()
             kind, advice = (
                 ("positive", "For a log of positives only, such as purchases, leave `tasks` out.")
                 if classes[0]
@@ -43,7 +43,7 @@ def check_labels(events: pl.DataFrame, tasks: dict[str, Task], table: RawTable) 
             )
             raise UserError(
                 f"{table.name}, column {task.column!r}: task {name!r} has one class, as every training row is {kind} "
-                f"(the impressions hold {str(seen)[1:-1][:120]}). {advice}"
+                f"(the impressions hold {examples_of(table.frame[task.column])}). {advice}"
             )
         if task.given and (orphans := (label > events[f"label/{task.given}"]).sum()):
             table.notes.append(f"Task {name} is positive without {task.given}, its `given`, in {count_of(orphans)}.")

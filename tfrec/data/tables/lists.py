@@ -5,8 +5,9 @@ from dataclasses import replace
 import polars as pl
 
 from tfrec.config.tables import LIST_POSITION, LIST_ROW, Events, Task
-from tfrec.data.tables.raw import RawTable, count_of
+from tfrec.data.tables.raw import RawTable
 from tfrec.data.tables.values import NO_ID, map_elements, reject, to_category, to_id, to_list
+from tfrec.data.tables.wording import count_of
 
 
 def unfold_lists(table: RawTable, events: Events, item: str, tasks: dict[str, Task]) -> RawTable:

@@ -1,6 +1,5 @@
 """A table as the user wrote it, which knows where each row came from and converts its columns on demand."""
 
-from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -8,20 +7,15 @@ from typing import Any
 
 import polars as pl
 
-from tfrec.config.files import nearest
-from tfrec.config.tables import LIST_POSITION, LIST_ROW, Condition, Table, as_list
+from tfrec.config.tables import Condition, Table, as_list
 from tfrec.data.tables import values
-from tfrec.data.tables.formats import plain_name, read_file
-from tfrec.data.tables.locate import keyed_files
+from tfrec.data.tables.delimited import ROW
 from tfrec.data.tables.numbers import to_number
 from tfrec.data.tables.times import to_time
+from tfrec.data.tables.wording import count_of, quoted
 from tfrec.errors import UserError
 
-FILE, ROW = "\0file", "\0row"
-
-
-def count_of(count: float, noun: str = "row") -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+FILE = "\0file"
 
 
 @dataclass(frozen=True)
@@ -47,6 +41,9 @@ class RawTable:
     def place(self, row: int) -> str:
         return f"{self.files[self.frame[FILE][row]]}, row {self.frame[ROW][row]}"
 
+    def with_settings(self, changes: dict[str, Any]) -> "RawTable":
+        return replace(self, settings=self.settings.model_copy(update=changes))
+
     def take(self, rows: pl.Series) -> "RawTable":
         """The rows with these numbers, or where this mask is true."""
         return replace(self, frame=self.frame.filter(rows) if rows.dtype == pl.Boolean else self.frame[rows])
@@ -70,8 +67,7 @@ class RawTable:
         try:
             return convert(cells)
         except values.BadValueError as error:
-            example = repr(cells.slice(error.row, 1).to_list()[0])
-            example = example if len(example) <= 80 else example[:77] + "..."
+            example = quoted(cells.slice(error.row, 1).to_list()[0])
             problem = error.problem.replace("{section}", self.section)
             raise UserError(f"{self.place(error.row)}, column {column!r}: {example} {problem}") from None
 
@@ -141,85 +137,3 @@ def _to_position(numbers: pl.Series) -> pl.Series:
         (numbers != numbers.floor()) | ~numbers.is_between(0, 2**31 - 1), "is not a position: 0, 1, 2 and so on."
     )
     return numbers.cast(pl.Int32)
-
-
-def open_table(settings: Table, section: str, wanted: dict[str, str], zone: str, notes: list[str]) -> RawTable:
-    """Reads all of a table's files. `wanted` maps each needed column to the setting that names it."""
-    wanted = {column: f"{section}.where" for column in settings.where} | wanted
-    key_column = getattr(settings, "path_column", None)
-    files = keyed_files(settings)
-    frames, commas_likely = [], False
-    for index, (key, file) in enumerate(files):
-        content = read_file(file, settings, section, [*wanted, *settings.rename], notes)
-        commas_likely |= content.separator == ";"
-        frame = content.frame.rename(_matches(content.frame.columns, {each: each for each in wanted} | settings.rename))
-        frame = _without_padding(frame.with_row_index(ROW, content.first_row), file, notes)
-        # Partitioned data sets keep a column in their folders' names, as in `day=2026-01-31/part-0.parquet`.
-        in_path = dict(part.split("=", 1) for part in file.parent.parts if "=" in part)
-        added = {name: value for name, value in in_path.items() if name in wanted and name not in frame.columns}
-        added |= {key_column: key} if key_column and key else {}
-        frame = frame.with_columns(
-            pl.lit(index, pl.UInt32).alias(FILE), *(pl.lit(v).alias(k) for k, v in added.items())
-        )
-        # The table of one kind of action need not repeat the impressions' columns.
-        if key_column is None or key_column != getattr(settings, "type", None):
-            _require(wanted, frame, str(file), section)
-        frames.append(frame)
-    table = RawTable(_stack(frames), [file for _, file in files], settings, section, zone, notes, commas_likely)
-    _require(wanted, table.frame, table.name, section)
-    if table.frame.is_empty():
-        raise UserError(f"{table.name} has no rows.")
-    return table
-
-
-def _matches(columns: list[str], targets: dict[str, str]) -> dict[str, str]:
-    """Renames to the config's spelling, where exactly one column differs from it in case or spacing alone."""
-    renames = {}
-    for name, target in targets.items():
-        alike = (
-            [name]
-            if name in columns
-            else [each for each in columns if plain_name(each) == plain_name(name) and each not in targets]
-        )
-        if len(alike) == 1 and target not in columns and target not in renames.values():
-            renames[alike[0]] = target
-    return renames
-
-
-def _without_padding(frame: pl.DataFrame, file: Path, notes: list[str]) -> pl.DataFrame:
-    """Drops empty rows, and the headers left inside by joining files end to end."""
-    cells = frame.drop(ROW)
-    if cells.width == 0:
-        return frame.clear()
-    filled = frame.filter(pl.any_horizontal(pl.exclude(ROW).is_not_null()))
-    if (empty := frame.height - filled.height) > 0:
-        notes.append(f"Skipped {count_of(empty, 'empty row')} in {file.name}.")
-    return filled
-
-
-def _require(wanted: dict[str, str], frame: pl.DataFrame, name: str, section: str) -> None:
-    columns = [each for each in frame.columns if each not in (FILE, ROW)]
-    for column, setting in wanted.items():
-        if column not in columns and column not in (LIST_ROW, LIST_POSITION):
-            listing = ", ".join(map(repr, columns[:40])) + (", ..." if columns[40:] else "")
-            advice = nearest(column, columns)
-            if not advice and not wanted.keys() & set(columns):
-                advice = f" If it has no header, name them in {section}.columns; if they ran together, set {section}.separator."
-            raise UserError(
-                f"{name} has no column {column!r}, which {setting} names. Its columns are {listing}.{advice}"
-            )
-
-
-def _stack(frames: list[pl.DataFrame]) -> pl.DataFrame:
-    """Files that disagree on a column's type meet as text: a common number type could round IDs."""
-    dtypes = {(name, dtype) for frame in frames for name, dtype in frame.schema.items() if dtype != pl.Null}
-    mixed = [name for name, count in Counter(name for name, _ in dtypes).items() if count > 1]
-    mixed = [name for name in mixed if not all(t.is_integer() or t.is_nested() for each, t in dtypes if each == name)]
-    try:
-        frames = [
-            frame.with_columns(pl.col(name).cast(pl.String) for name in mixed if name in frame.columns)
-            for frame in frames
-        ]
-        return pl.concat(frames, how="diagonal_relaxed", rechunk=True)
-    except pl.exceptions.PolarsError as error:
-        raise UserError(f"The files of one table disagree on a column's type: {str(error).splitlines()[0]}") from None

@@ -8,7 +8,7 @@ from tfrec.config import Config
 from tfrec.config.tables import Items, Users
 from tfrec.data.tables.entities import detail_columns, read_entities
 from tfrec.data.tables.events import event_columns, read_events
-from tfrec.data.tables.raw import open_table
+from tfrec.data.tables.stack import open_table
 from tfrec.errors import UserError
 
 

@@ -4,8 +4,8 @@ import numpy as np
 import polars as pl
 
 from tfrec.config.tables import SPLITS
-from tfrec.data.tables.raw import count_of
 from tfrec.data.tables.values import per_distinct, reject, to_text
+from tfrec.data.tables.wording import count_of, examples_of
 from tfrec.errors import UserError
 
 HELD_OUT_SHARE = 0.1
@@ -35,9 +35,7 @@ def with_split(events: pl.DataFrame, seed: int, name: str, notes: list[str]) -> 
         return events.with_columns(split=split)
     train = events["split"] == "train"
     if not train.any():
-        raise UserError(
-            f"{name} has no training rows: its split column holds only {events['split'].unique().sort().to_list()}."
-        )
+        raise UserError(f"{name} has no training rows: its split column holds only {examples_of(events['split'])}.")
     if (events["split"] == "valid").any():
         return events
     split, rule = _cut(events.filter(train), seed, with_test=False)

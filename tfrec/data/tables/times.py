@@ -59,7 +59,7 @@ def _from_wall_clock(wall_ms: pl.Series, zone: str) -> pl.Series:
 
 
 def _from_pattern(text: pl.Series, zone: str, pattern: str) -> pl.Series:
-    problem = f"does not fit {{section}}.time_format {pattern!r}, which is a strptime pattern or one of {', '.join(NAMED_FORMATS)}."
+    problem = f"does not fit {{section}}.time_format {pattern!r}. Give a strptime pattern or one of {NAMED_FORMATS}."
     try:
         # Python writes the fraction of a second as `.%f`, and Polars as `%.f`.
         times = text.str.to_datetime(pattern.replace(".%f", "%.f"), time_unit="ms", strict=False)
@@ -94,7 +94,7 @@ def _epoch_unit(numbers: pl.Series) -> str:
         )
     # 10^11 is the year 5138 in seconds and 1973 in milliseconds, so the size of a present-day time gives its unit.
     unit = next((unit for unit, scale in PER_SECOND.items() if (numbers.abs() / scale < 1e11).all()), "nanoseconds")
-    mixed = f"is far smaller than the column's other times, which are in {unit}. Use one unit, or set {{section}}.time_format."
+    mixed = f"is far smaller than the other times, which are in {unit}. Use one unit, or set {{section}}.time_format."
     if unit != "seconds":
         reject((numbers >= 1e9) & (numbers / PER_SECOND[unit] < 4e6), mixed)
     return unit

@@ -1,0 +1,1 @@
+"""What `tfrec init` guesses about files, and what `tfrec check` finds in checked tables."""

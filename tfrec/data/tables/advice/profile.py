@@ -1,0 +1,84 @@
+"""What a column's values say about its type."""
+
+import polars as pl
+
+from tfrec.data.tables.advice import names
+from tfrec.data.tables.raw import RawTable
+from tfrec.errors import UserError
+
+_FEW_VALUES = 10
+
+
+def try_read(table: RawTable, column: str, kind: str) -> pl.Series | None:
+    """The column as `kind`, or None if it is not one or is all blank."""
+    try:
+        values = table.read(column, kind)
+    except UserError:
+        return None
+    return values if values.count() else None
+
+
+def fits(table: RawTable, column: str, kind: str) -> bool:
+    """Whether the column is a `kind`, perhaps once the user has said which way it is written."""
+    settled = [{}, {"time_format": "day_first", "decimal": "."}, {"time_format": "excel"}]
+    return any(try_read(table.with_settings(each), column, kind) is not None for each in settled)
+
+
+def holds_lists(column: pl.Series) -> bool:
+    if column.dtype == pl.String:
+        return bool(column.count()) and column.str.contains(r"^\s*(\[.*\])?\s*$").all()
+    return column.dtype in (pl.List, pl.Array)
+
+
+def feature_type(table: RawTable, column: str) -> tuple[str, str | None]:
+    """The likeliest type, and the reason to leave the column out if there is one."""
+    cells = table.frame[column]
+    if holds_lists(cells):
+        return "tags", None if try_read(table, column, "tags") is not None else "it holds no plain values"
+    values = try_read(table, column, "category")
+    if values is None:
+        return "category", "it is empty"
+    kind = _scalar_type(table, column, values.drop_nulls())
+    if names.mentions(column, names.PERSONAL):
+        return kind, "it looks like personal data"
+    if values.n_unique() == 1:
+        return kind, "it has one value"
+    if kind == "category" and values.n_unique() > max(_FEW_VALUES, 0.9 * values.count()):
+        return kind, "nearly every row has its own value"
+    if (
+        kind == "number"
+        and len(values) > _FEW_VALUES
+        and values.cast(pl.Int64, strict=False).diff().slice(1).eq_missing(1).all()
+    ):
+        return kind, "it numbers the rows"
+    return kind, None
+
+
+def _scalar_type(table: RawTable, column: str, values: pl.Series) -> str:
+    numeric = fits(table, column, "number") and not table.frame[column].dtype.is_temporal()
+    # A number is only a time if it is named like one and is too large to be a duration.
+    could_be_time = not numeric or (names.mentions(column, names.TIMES) and values.str.contains(r"^\d{8}").all())
+    if could_be_time and fits(table, column, "time"):
+        return "time"
+    if names.mentions(column, "geo_?hash") and fits(table, column, "geohash"):
+        return "geohash"
+    if (
+        names.mentions(column, "tags?|genres|keywords|labels")
+        or values.str.contains("|", literal=True).sum() > len(values) / 10
+    ):
+        return "tags"
+    if numeric:
+        is_code = names.mentions(column, names.CODES) or values.str.contains(r"^0\d").any()
+        few_integers = (
+            values.n_unique() <= min(_FEW_VALUES, len(values) // 10) and values.str.contains(r"^-?\d\d?$").all()
+        )
+        return "category" if is_code or few_integers else "number"
+    wordy = values.str.contains(r"\S+ \S+ \S+|\p{Han}{8}").sum() > len(values) / 2
+    return "text" if wordy and values.n_unique() > min(200, len(values) / 2) else "category"
+
+
+def follows(table: RawTable, column: str, key: str) -> bool | None:
+    """Whether rows with the same `key` agree on the column; None if too few keys repeat to tell."""
+    rows = pl.DataFrame({"key": table.read(key, "id"), "value": table.frame[column]}).drop_nulls("key")
+    groups = rows.group_by("key").agg(size=pl.len(), values=pl.col("value").n_unique()).filter(pl.col("size") > 1)
+    return None if groups.height < 3 else (groups["values"] > 1).sum() <= 0.02 * groups.height
