@@ -1,5 +1,6 @@
 """Commands for exported models: serve, verify and roll back."""
 
+import gc
 import logging
 import signal
 import threading
@@ -36,6 +37,7 @@ def serve(
     import_tensorflow()
     from tfrec.online.server import Server
 
+    gc.freeze()  # Or the collection after each unload would walk all of TensorFlow, and stall requests.
     _log_to_terminal()
     name = name or base.resolve().name
     limits = Limits(message_bytes=max_message_bytes, batch=max_batch, workers=workers, queue=max_queue)

@@ -127,7 +127,7 @@ class CSession:
             ctypes.memmove(data, array.tobytes(), size)
         return tensor
 
-    def _array(self, tensor: int) -> np.ndarray:
+    def _array(self, tensor: int | None) -> np.ndarray:
         c = self._c
         code = c.TF_TensorType(tensor)
         if code not in NUMPY_TYPES:

@@ -33,12 +33,9 @@ def read_meta_graph(version_dir: Path) -> MetaGraphDef:
 
 
 def callable_signatures(holder: MetaGraphDef | SignatureDefMap) -> dict[str, SignatureDef]:
-    """Copies, so that holding them does not keep the whole graph in memory."""
-    return {
-        name: SignatureDef.FromString(holder.signature_def[name].SerializeToString())
-        for name in sorted(holder.signature_def)
-        if not name.startswith("__saved_model_")
-    }
+    """Leaves out those that TensorFlow adds for its loader."""
+    signatures = holder.signature_def
+    return {name: signatures[name] for name in sorted(signatures) if not name.startswith("__saved_model_")}
 
 
 def needs_scann(meta_graph: MetaGraphDef) -> bool:

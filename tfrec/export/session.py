@@ -12,6 +12,7 @@ import numpy as np
 import tensorflow as tf
 from tensorflow.core.protobuf.config_pb2 import CallableOptions
 from tensorflow.core.protobuf.meta_graph_pb2 import SignatureDef
+from tensorflow_serving.apis.get_model_metadata_pb2 import SignatureDefMap
 
 from tfrec.errors import UserError
 from tfrec.export.graph import callable_signatures, needs_scann, read_meta_graph, stock_server_problems
@@ -28,7 +29,9 @@ class LoadedModel:
         if needs_scann(meta_graph):
             _load_scann_ops(version_dir)
         self.version_dir = version_dir
-        self.signatures: dict[str, SignatureDef] = callable_signatures(meta_graph)
+        # A copy, so that the parsed graph can be freed.
+        self.signature_map = SignatureDefMap(signature_def=meta_graph.signature_def)
+        self.signatures: dict[str, SignatureDef] = callable_signatures(self.signature_map)
         self.inputs = {name: Inputs(signature) for name, signature in self.signatures.items()}
         self.stock_server_problems = stock_server_problems(meta_graph)
         self._callables: dict[str, tuple[Callable[..., list[Any]], list[str]]] = {}
@@ -87,12 +90,10 @@ class LoadedModel:
 
 def brief(error: Exception | str) -> str:
     """A TensorFlow error without the graph's node names and stack traces."""
-    text = str(getattr(error, "message", error))
     # Python wraps a session's error in a stack trace, and keeps the original as its context.
     while isinstance(error, Exception) and isinstance(error.__context__, tf.errors.OpError):
         error = error.__context__
-        text = error.message
-    lines = [line.strip() for line in text.splitlines()]
+    lines = [line.strip() for line in str(getattr(error, "message", error)).splitlines()]
     return " ".join(line for line in lines if line and not line.startswith("[["))[:1000]
 
 

@@ -80,9 +80,7 @@ class Service:
 
     def metadata(self, spec: ModelSpec) -> tuple[ModelSpec, SignatureDefMap]:
         with self.borrow(spec) as (version, model):
-            return ModelSpec(name=spec.name, version={"value": version}), SignatureDefMap(
-                signature_def=model.signatures
-            )
+            return ModelSpec(name=spec.name, version={"value": version}), model.signature_map
 
     def status(self, spec: ModelSpec) -> GetModelStatusResponse:
         if not spec.name:
