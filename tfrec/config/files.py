@@ -79,9 +79,9 @@ def _absolute(paths: Any, folder: Path) -> Any:
 
 def _explain(error: ErrorDetails) -> tuple[str, str]:
     """The setting, and what is wrong with it."""
+    keys = [str(key) for key in error["loc"]]
     # Pydantic also lists which member of a union it tried, as in `title.list[str]`.
-    keys = [str(key) for key in error["loc"] if key != "str" and "[" not in str(key)]
-    where = ".".join(keys) + ": " if keys else ""
+    where = ".".join(key for key in keys if key != "str" and "[" not in key) + ": " if keys else ""
     if error["type"] == "extra_forbidden":
         known = _keys_beside(keys)
         return where, "unknown key." + (nearest(keys[-1], known) or f" The keys here are {', '.join(known)}")

@@ -51,16 +51,16 @@ class Table(Settings):
     """One or more files, and how they are written. What is left unset is read from the files."""
 
     path: Paths | None = None
-    features: dict[str, FeatureType] = {}
-    where: dict[str, Condition] = {}
+    features: dict[str, FeatureType] = Field(default={})
+    where: dict[str, Condition] = Field(default={})
 
     format: Literal["csv", "parquet", "jsonl"] | None = None
     encoding: str | None = None
     separator: str | None = Field(None, min_length=1, max_length=1)
     quoted: bool = True
     columns: list[str] | None = Field(None, min_length=1)
-    rename: dict[str, str] = {}
-    missing: Annotated[list[Cell], BeforeValidator(as_list)] = []
+    rename: dict[str, str] = Field(default={})
+    missing: Annotated[list[Cell], BeforeValidator(as_list)] = Field(default=[])
     decimal: Literal[".", ","] | None = None
     time_format: str | dict[str, str] | None = None
     tag_separator: str | None = Field(None, min_length=1)
@@ -90,7 +90,7 @@ class Events(Table):
     request: str | None = None
     position: str | None = None
     split: str | None = None
-    candidate_features: dict[str, FeatureType] = {}
+    candidate_features: dict[str, FeatureType] = Field(default={})
 
     lists: bool = False
     type: str | None = None

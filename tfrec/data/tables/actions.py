@@ -3,7 +3,6 @@
 import polars as pl
 
 from tfrec.config.tables import Condition, Events, Task
-from tfrec.data.tables.labels import read_label
 from tfrec.data.tables.raw import RawTable
 from tfrec.data.tables.times import HOUR_MS
 from tfrec.data.tables.wording import count_of, examples_of
@@ -18,27 +17,26 @@ def join_actions(
     `keys` has the table's item, time, and user or request.
     """
     type_column = str(events.type)
-    shown = table.passes(type_column, Condition(equals=events.impression))
     types = table.read(type_column, "category")
-    if not shown.any():
-        raise UserError(
-            f"{table.name}, column {type_column!r}: no row is {events.impression!r}, as events.impression says. "
-            f"It holds {examples_of(types)}."
-        )
+
+    def rows_of(wanted: str | list[str] | None, setting: str) -> pl.Series:
+        if wanted is None:
+            raise UserError(f"{setting} must say which type of event in column {type_column!r} is meant.")
+        if not (rows := table.passes(type_column, Condition(equals=wanted))).any():
+            raise UserError(
+                f"{table.name}, column {type_column!r}: no row is {wanted!r}, as {setting} says. "
+                f"It holds {examples_of(types)}."
+            )
+        return rows
+
+    shown = rows_of(events.impression, "events.impression")
     keys = keys.with_row_index("row")
     impressions = keys.filter(shown).with_row_index("impression")
     used, times = shown, {}
     for name, task in tasks.items():
         if task.column != type_column:
             continue
-        if task.equals is None:
-            raise UserError(f"tasks.{name} reads the type column {type_column!r}, so it needs `equals`.")
-        is_action = read_label(table, name, task)
-        if not is_action.any():
-            raise UserError(
-                f"{table.name}, column {type_column!r}: no row is {task.equals!r}, as tasks.{name}.equals says. "
-                f"It holds {examples_of(types)}."
-            )
+        is_action = rows_of(task.equals, f"tasks.{name}.equals")
         used = used | is_action
         hours = task.window_hours or events.window_hours
         matched = _match(keys.filter(is_action), impressions, round(hours * HOUR_MS))
@@ -51,6 +49,7 @@ def join_actions(
         times[name] = impressions.select("impression").join(first, on="impression", how="left", maintain_order="left")[
             "time"
         ]
+    # The caller keeps only the impressions; this reports the rows that had no use at all.
     table.drop(~used, f"whose type is neither an impression nor a task, such as {examples_of(types.filter(~used))}")
     return shown, times
 

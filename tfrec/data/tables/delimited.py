@@ -21,6 +21,7 @@ SEPARATORS = "\t;,|"
 _HEADER_SEARCH_LINES = 50
 _BATCH_ROWS = 250_000
 _CELL_END = "\x1f"
+_FOOTER = rf"(?i)^(?:(?:grand )?totals?|sum|summe|gesamt|合计|总计|\(\d+ rows?\)|```):?\s*(?:{_CELL_END}|$)"
 
 
 def plain_name(name: str) -> str:
@@ -103,6 +104,10 @@ def _to_columns(rows: pl.DataFrame, names: list[str], file: Path, section: str, 
             f"{wide['cells'][0].split(_CELL_END)}. Put quotes around cells that contain the separator, "
             f"or set {section}.separator."
         )
+    last = rows.filter(text.str.strip_chars(_CELL_END + " ") != "").tail(1)
+    if last["cells"].str.contains(_FOOTER).any():
+        notes.append(f"Skipped row {last[ROW][0]} of {file.name}, which is a total or a footer.")
+        rows = rows.filter(pl.col(ROW) != last[ROW][0])
     short = rows.filter(text.str.count_matches(_CELL_END, literal=True) + 1 < len(names), text.str.strip_chars() != "")
     if short.height:
         notes.append(

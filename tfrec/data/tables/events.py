@@ -33,7 +33,7 @@ def read_events(table: RawTable, config: Config) -> tuple[pl.DataFrame, RawTable
     settings = config.events
     table = table.filtered()
     if settings.item and (settings.lists or table.frame[settings.item].dtype in (pl.List, pl.Array)):
-        table = unfold_lists(table, settings, settings.item, config.tasks)
+        table = unfold_lists(table, settings.item, config)
 
     columns: dict[str, pl.Series] = {}
     for role, kind in ROLES.items():

@@ -2,6 +2,7 @@
 
 import bz2
 import gzip
+import json
 import lzma
 import re
 import zipfile
@@ -16,6 +17,7 @@ import zstandard
 
 from tfrec.config.tables import Table
 from tfrec.data.tables.delimited import ROW, read_delimited
+from tfrec.data.tables.wording import quoted
 from tfrec.errors import UserError
 
 
@@ -76,13 +78,30 @@ def read_file(
         elif kind == "csv":
             return read_delimited(content, file, table, section, wanted, notes)
         else:
-            read_json = pl.read_json if re.match(rb"\s*\[", content) else pl.read_ndjson
-            frame = read_json(content, infer_schema_length=None)
+            frame = _read_json(content, file)
     except _DAMAGED as error:
         raise UserError(f"Cannot read {file} as {kind}: {str(error).splitlines()[0]}") from None
     while nested := [name for name, dtype in frame.schema.items() if isinstance(dtype, pl.Struct)]:
         frame = frame.unnest(nested, separator=".")
     return frame.with_row_index(ROW, 1), None
+
+
+def _read_json(content: bytes, file: Path) -> pl.DataFrame:
+    if b"NaN" in content or b"Infinity" in content:
+        # Not JSON, but Python writes them. Strings are matched too, so that they are passed over.
+        content = re.sub(rb'("(?:[^"\\]|\\.)*")|NaN|-?Infinity', lambda match: match[1] or b"null", content)
+    if re.match(rb"\s*\[", content):
+        return pl.read_json(content, infer_schema_length=None)
+    try:
+        return pl.read_ndjson(content.replace(b"\r", b"\n"), infer_schema_length=None)
+    except pl.exceptions.PolarsError:
+        # Polars does not say which line it stopped at.
+        for number, line in enumerate(content.splitlines(), start=1):
+            try:
+                json.loads(line.strip() or b"{}")
+            except json.JSONDecodeError as error:
+                raise UserError(f"{file}, line {number}: {quoted(line.decode())} is not JSON ({error.msg}).") from None
+        raise UserError(f"{file} must have one object a line, and no field that is a list in only some.") from None
 
 
 def _as_utf8(content: bytes, file: Path, table: Table, section: str, notes: list[str]) -> bytes:

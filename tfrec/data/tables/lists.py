@@ -4,21 +4,25 @@ from dataclasses import replace
 
 import polars as pl
 
-from tfrec.config.tables import LIST_POSITION, LIST_ROW, Events, Task
+from tfrec.config import Config
+from tfrec.config.tables import LIST_POSITION, LIST_ROW
+from tfrec.data.tables.entities import detail_columns
 from tfrec.data.tables.raw import RawTable
 from tfrec.data.tables.values import NO_ID, map_elements, reject, to_category, to_id, to_list
 from tfrec.data.tables.wording import count_of
 
 
-def unfold_lists(table: RawTable, events: Events, item: str, tasks: dict[str, Task]) -> RawTable:
+def unfold_lists(table: RawTable, item: str, config: Config) -> RawTable:
     """One row per shown item. Lists of IDs become 0/1 labels, and lists in step with the shown one are dealt out."""
+    events = config.events
     separator = events.tag_separator
 
     def ids_in(table: RawTable, column: str) -> pl.Series:
         return table.convert(column, lambda cells: map_elements(to_list(cells, separator), to_id))
 
-    table = table.drop(ids_in(table, item).list.len() == 0, "that show no item")
     shown = ids_in(table, item)
+    empty = shown.list.len() == 0
+    table, shown = table.drop(empty, "that show no item"), shown.filter(~empty)
     lengths = shown.list.len()
 
     def in_step(cells: pl.Series) -> pl.Series:
@@ -27,9 +31,11 @@ def unfold_lists(table: RawTable, events: Events, item: str, tasks: dict[str, Ta
         return pl.select(pl.coalesce(lists, pl.lit(None, lists.dtype.inner).repeat_by(lengths))).to_series()  # type: ignore[attr-defined]
 
     by_id, dealt = {}, list(events.candidate_features)
+    if config.items.path is None:
+        dealt += detail_columns(config.items, "items")
     if events.position in table.frame.columns:
         dealt.append(str(events.position))
-    for task in tasks.values():
+    for task in config.tasks.values():
         plain = task.equals is None and task.at_least is None and task.column != task.known_at
         if plain and not _are_flags(to_list(table.frame[task.column], separator), lengths):
             by_id[task.column] = ids_in(table, task.column)

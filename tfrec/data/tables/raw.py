@@ -70,6 +70,11 @@ class RawTable:
             example = quoted(cells.slice(error.row, 1).to_list()[0])
             problem = error.problem.replace("{section}", self.section)
             raise UserError(f"{self.place(error.row)}, column {column!r}: {example} {problem}") from None
+        except pl.exceptions.PolarsError as error:
+            cause = str(error).splitlines()[0]
+            raise UserError(
+                f"{self.name}, column {column!r}: cannot use values of type {cells.dtype} ({cause})."
+            ) from None
 
     def read(self, column: str, kind: str) -> pl.Series:
         """A column as a feature type, or as `id`, `flag` or `position`."""

@@ -18,6 +18,8 @@ from tfrec.errors import UserError
 def open_table(settings: Table, section: str, wanted: dict[str, str], zone: str, notes: list[str]) -> RawTable:
     """`wanted` maps each column that must exist to the setting that names it."""
     wanted = dict.fromkeys(settings.where, f"{section}.where") | wanted
+    if isinstance(settings, Events) and settings.lists:
+        wanted = {column: setting for column, setting in wanted.items() if column not in (LIST_ROW, LIST_POSITION)}
     spellings = {column: column for column in wanted} | settings.rename
     files = keyed_files(settings)
     frames, separators = [], set()
@@ -39,6 +41,7 @@ def open_table(settings: Table, section: str, wanted: dict[str, str], zone: str,
         _require(needed, frame, file, section)
         frames.append(frame)
     table = RawTable(_concat(frames), [file for _, file in files], settings, section, zone, notes, ";" in separators)
+    _require(wanted, table.frame, table.files[0], section)
     if table.frame.is_empty():
         raise UserError(f"{table.name} has no rows.")
     return table
@@ -65,7 +68,7 @@ def _without_empty_rows(frame: pl.DataFrame, file: Path, notes: list[str]) -> pl
 def _require(wanted: dict[str, str], frame: pl.DataFrame, file: Path, section: str) -> None:
     columns = [each for each in frame.columns if each not in (FILE, ROW)]
     for column, setting in wanted.items():
-        if column in (*columns, LIST_ROW, LIST_POSITION):
+        if column in columns:
             continue
         advice = nearest(column, columns)
         if not advice and not wanted.keys() & set(columns):

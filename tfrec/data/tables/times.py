@@ -7,7 +7,7 @@ from tfrec.data.tables.values import NO_VALUE, BadValueError, blank_out, per_dis
 HOUR_MS = 3_600_000
 DAY_MS = 24 * HOUR_MS
 PER_SECOND = {"seconds": 1, "milliseconds": 10**3, "microseconds": 10**6, "nanoseconds": 10**9}
-NAMED_FORMATS = [*PER_SECOND, "excel", "day_first", "month_first"]
+NAMED_FORMATS = [*PER_SECOND, "excel", "day_first", "month_first", "year_first"]
 
 _EXCEL_1970 = 25569
 _YEAR_1, _YEAR_10000 = -62_135_596_800_000, 253_402_300_800_000
@@ -17,7 +17,11 @@ _CLOCK = (
 )
 _WEEKDAY = r"(?i)^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*"
 _CLEAR_DATES = ["%Y %m %d", "%d %B %Y", "%B %d %Y", "%Y %B %d", "%d %B %y", "%B %d %y"]
-_ORDERED_DATES = {"day_first": ["%d %m %Y", "%d %m %y"], "month_first": ["%m %d %Y", "%m %d %y"]}
+_ORDERED_DATES = {
+    "day_first": ["%d %m %Y", "%d %m %y"],
+    "month_first": ["%m %d %Y", "%m %d %y"],
+    "year_first": ["%y %m %d"],
+}
 _UNREADABLE = "is not a time that can be read as it is. Set {section}.time_format, for example to '%d/%m/%Y %H:%M'."
 
 
@@ -138,7 +142,7 @@ def _from_dates(text: pl.Series, order: str | None) -> pl.Series:
         )
 
     readings = {name: read(_CLEAR_DATES + patterns) for name, patterns in _ORDERED_DATES.items()}
-    day_first, month_first = readings.values()
+    day_first, month_first, year_first = readings.values()
     if order not in readings:
         # Nobody puts the month first in a date with dots.
         if day_first.null_count() == month_first.null_count() == 0:
@@ -147,6 +151,16 @@ def _from_dates(text: pl.Series, order: str | None) -> pl.Series:
                 doubtful,
                 "could have the day or the month first. Set {section}.time_format to day_first or month_first.",
             )
-        order = min(readings, key=lambda name: readings[name].null_count())
+        order = min(["day_first", "month_first"], key=lambda name: readings[name].null_count())
+        # Read with the year last, 26-01-05 and 26-01-06 are a year apart.
+        if not year_first.has_nulls() and _span(year_first) < _span(readings[order]):
+            reject(
+                year_first != readings[order],
+                "could have the year first. Set {section}.time_format to year_first, day_first or month_first.",
+            )
     reject(readings[order].is_null(), _UNREADABLE)
     return readings[order]
+
+
+def _span(times: pl.Series) -> int:
+    return pl.select(pl.lit(times).max() - pl.lit(times).min()).item() or 0

@@ -59,6 +59,8 @@ def to_text(column: pl.Series, missing: list[str] = NO_TEXT) -> pl.Series:
         return pl.Series(column.name, [None] * len(column), pl.String)
     if column.dtype == pl.Duration:
         column = column.dt.to_string()
+    if column.dtype.is_float():
+        column = column.fill_nan(None)
     text = column.cast(pl.String).str.strip_chars(_PADDING)
     return blank_out(text, text.is_in(missing))
 
@@ -69,7 +71,9 @@ def to_category(column: pl.Series, missing: list[str] = NO_CATEGORY) -> pl.Serie
     def convert(values: pl.Series) -> pl.Series:
         # Spreadsheet users write ="007" to keep the zeros.
         text = to_text(values, missing).str.replace(r'^="(.*)"$', "$1")
-        return text.str.replace(r"^(-?\d+)[.,]0{1,2}$|^(-?\d+)\.0{4,}$", "$1$2")
+        # In text, three zeros could be thousands.
+        zeros = r"[.,](?:00?|0{4,})" if values.dtype == pl.String else r"\.0+"
+        return text.str.replace(rf"^(-?\d+){zeros}$", "$1")
 
     return convert(column) if column.dtype.is_nested() or column.dtype == pl.Null else per_distinct(column, convert)
 

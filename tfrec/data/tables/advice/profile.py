@@ -19,9 +19,17 @@ def try_read(table: RawTable, column: str, kind: str) -> pl.Series | None:
 
 
 def fits(table: RawTable, column: str, kind: str) -> bool:
-    """Whether the column is a `kind`, perhaps once the user has said which way it is written."""
+    """Whether the column is meant as a `kind`. The user may have yet to say how it is written, or to mend a cell."""
+    filled = table.take(table.frame[column].is_not_null())
+    rows = pl.int_range(filled.frame.height, eager=True)
+    samples = [filled.take(rows.gather_every(3 * (len(rows) // 60 + 1), offset)) for offset in range(3)]
     settled = [{}, {"time_format": "day_first", "decimal": "."}, {"time_format": "excel"}]
-    return any(try_read(table.with_settings(each), column, kind) is not None for each in settled)
+    readable = [
+        any(try_read(sample.with_settings(each), column, kind) is not None for each in settled)
+        for sample in samples
+        if sample.frame.height
+    ]
+    return sum(readable) > len(readable) / 2
 
 
 def holds_lists(column: pl.Series) -> bool:
@@ -79,6 +87,6 @@ def _scalar_type(table: RawTable, column: str, values: pl.Series) -> str:
 
 def follows(table: RawTable, column: str, key: str) -> bool | None:
     """Whether rows with the same `key` agree on the column; None if too few keys repeat to tell."""
-    rows = pl.DataFrame({"key": table.read(key, "id"), "value": table.frame[column]}).drop_nulls("key")
+    rows = pl.DataFrame({"key": table.read(key, "category"), "value": table.frame[column]}).drop_nulls("key")
     groups = rows.group_by("key").agg(size=pl.len(), values=pl.col("value").n_unique()).filter(pl.col("size") > 1)
     return None if groups.height < 3 else (groups["values"] > 1).sum() <= 0.02 * groups.height
