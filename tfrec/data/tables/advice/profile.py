@@ -88,5 +88,12 @@ def _scalar_type(table: RawTable, column: str, values: pl.Series) -> str:
 def follows(table: RawTable, column: str, key: str) -> bool | None:
     """Whether rows with the same `key` agree on the column; None if too few keys repeat to tell."""
     rows = pl.DataFrame({"key": table.read(key, "category"), "value": table.frame[column]}).drop_nulls("key")
-    groups = rows.group_by("key").agg(size=pl.len(), values=pl.col("value").n_unique()).filter(pl.col("size") > 1)
+    # A rare flag is the same in most groups by chance, so only groups with an unusual value count.
+    unusual = pl.len().over("value") < pl.len() / 2
+    groups = (
+        rows.with_columns(unusual=unusual)
+        .group_by("key")
+        .agg(pl.col("unusual").any(), size=pl.len(), values=pl.col("value").n_unique())
+        .filter("unusual", pl.col("size") > 1)
+    )
     return None if groups.height < 3 else (groups["values"] > 1).sum() <= 0.02 * groups.height
