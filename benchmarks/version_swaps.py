@@ -34,6 +34,7 @@ from tfrec.online.client import Client  # noqa: E402
 from tfrec.online.metrics import METRICS_PATH  # noqa: E402
 
 REQUEST = {"user_id": ["u1"], "query": ["red shoes"]}
+WEIGHTS = "variables/variables.data-00000-of-00001"
 
 
 def save_model(path: Path, items: int) -> None:
@@ -116,8 +117,7 @@ def swap_versions(base: Path, rest: HTTPConnection, swaps: int, publish_next: Ca
     for swap in range(swaps):
         if swap == swaps // 2:
             await_state(rest, add_broken(base, lambda copy: shutil.rmtree(copy / "variables")), "END")
-            data = "variables/variables.data-00000-of-00001"
-            await_state(rest, add_broken(base, lambda copy: (copy / data).write_bytes(b"corrupt")), "END")
+            await_state(rest, add_broken(base, lambda copy: (copy / WEIGHTS).write_bytes(b"corrupt")), "END")
         current = int(publish_next().name)
         await_state(rest, current, "AVAILABLE")
         await_state(rest, previous, "END")

@@ -75,7 +75,11 @@ def test_python_values_become_signature_inputs():
 
 @pytest.mark.parametrize(
     ("arguments", "message"),
-    [({"k": 101}, "k must be at most 100"), ({"k": 0}, "at least 1"), ({"brand": "acme"}, "Unknown input brand")],
+    [
+        ({"k": 101}, "request: k must be at most 100$"),
+        ({"k": 0}, "at least 1"),
+        ({"brand": "acme"}, "Unknown input brand"),
+    ],
 )
 def test_a_wrong_request_is_a_user_error(client, arguments, message):
     with pytest.raises(UserError, match=message):

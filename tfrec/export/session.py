@@ -4,6 +4,7 @@ A session answers faster than `tf.saved_model.load`, and gives a ScaNN index's m
 """
 
 import importlib
+import re
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
@@ -19,6 +20,7 @@ from tfrec.export.graph import callable_signatures, needs_scann, read_meta_graph
 from tfrec.export.tensors import Inputs, Tensors
 
 _CALLING_THREAD = -1
+_ASSERTION = re.compile(r"assertion failed: \[([^]].*?)\](?: \[Condition .*|(?= \[|$))")
 
 
 class LoadedModel:
@@ -89,12 +91,13 @@ class LoadedModel:
 
 
 def brief(error: Exception | str) -> str:
-    """A TensorFlow error without the graph's node names and stack traces."""
+    """A TensorFlow error without node names and stack traces. Of an assertion, its author's message."""
     # Python wraps a session's error in a stack trace, and keeps the original as its context.
     while isinstance(error, Exception) and isinstance(error.__context__, tf.errors.OpError):
         error = error.__context__
     lines = [line.strip() for line in str(getattr(error, "message", error)).splitlines()]
-    return " ".join(line for line in lines if line and not line.startswith("[["))[:1000]
+    text = " ".join(line for line in lines if line and not line.startswith("[["))
+    return _ASSERTION.sub(r"\1", text)[:1000]
 
 
 def _load_scann_ops(version_dir: Path) -> None:

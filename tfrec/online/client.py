@@ -15,6 +15,7 @@ from tensorflow_serving.apis.prediction_service_pb2_grpc import PredictionServic
 
 from tfrec.errors import UserError
 from tfrec.export.graph import callable_signatures
+from tfrec.export.session import brief
 from tfrec.export.tensors import Inputs, Tensors, read_protos, write_protos
 from tfrec.online.requests import recommend_inputs
 from tfrec.online.results import Recommendations
@@ -182,7 +183,7 @@ class Client:
         except grpc.RpcError as error:
             code, details = error.code(), error.details()
         if code in _REJECTED:
-            raise RequestRejected(code, f"{self.name} refused the request: {details}")
+            raise RequestRejected(code, f"{self.name} refused the request: {brief(details)}")
         if code is grpc.StatusCode.DEADLINE_EXCEEDED:
             details = f"no answer within {self.timeout:g} s"
         raise ServingError(code, f"Calling {self.name} at {self.address} failed ({code.name}): {details}")
