@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from tfrec.cli import serving
+from tfrec.cli import data, runs, serving
 from tfrec.errors import UserError
 
 app = typer.Typer(
@@ -13,13 +13,17 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for command in (serving.serve, serving.verify, serving.rollback):
+for command in (
+    *(data.init, data.check),
+    *(runs.run, runs.prepare, runs.train, runs.evaluate, runs.export, runs.predict),
+    *(serving.serve, serving.verify, serving.rollback),
+):
     app.command()(command)
 
 
 def main() -> None:
     try:
         app()
-    except UserError as error:
+    except (UserError, OSError) as error:
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(2)

@@ -21,7 +21,6 @@ class Features(Settings):
     history_tasks: list[str] | None = Field(None, min_length=1)
     time_zone: str = "UTC"
     country: str | None = None
-    bins: PositiveInt = 48
     partition_rows: PositiveInt = 1_000_000
 
 

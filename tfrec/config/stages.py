@@ -18,10 +18,12 @@ class Training(Settings):
 
     epochs: PositiveFloat = 10
     batch_size: PositiveInt = 1024
+    checks_per_epoch: PositiveInt = 1
     patience: PositiveInt = 2
     optimizer: Literal["adam", "adagrad"] = "adam"
     learning_rate: PositiveFloat = 0.002
     table_learning_rate: PositiveFloat = 0.05
+    table_accumulator: PositiveFloat = 1e-6
     clip_norm: PositiveFloat | None = None
     average_weights: bool = True
 
@@ -82,6 +84,7 @@ class Retrieval(Training):
     word_weight: NonNegativeFloat | None = None
 
     dim: PositiveInt = 128
+    term_scale: PositiveFloat = 0.2
     width: PositiveInt = 32
     heads: PositiveInt = 2
     dropout: float = Field(0.2, ge=0, lt=1)
@@ -152,6 +155,8 @@ class Ranker(Training):
     min_count: int = Field(10, ge=1, le=100)
     embedding_l2: NonNegativeFloat = 1e-3
     cross_rank: NonNegativeInt = 32
+    bins: PositiveInt = 48
+    input_dropout: float = Field(0.0, ge=0, lt=1)
     experts: PositiveInt = 4
     expert: list[PositiveInt] = Field([128, 64], min_length=1)
     tower: list[PositiveInt] = [32]

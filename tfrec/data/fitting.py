@@ -1,0 +1,119 @@
+"""Fits the schema and the vocabularies on the training split."""
+
+import numpy as np
+import polars as pl
+
+from tfrec.config import Config
+from tfrec.data.log import TRAIN, Log, part_columns
+from tfrec.errors import UserError
+from tfrec.features.fields import MAX_MIN_COUNT, Field, Group, scene_key_field
+from tfrec.features.schema import IMPLICIT_TASK, Schema, TaskSchema
+from tfrec.features.statistics import declare_statistics
+
+_MAX_TAGS, _TEXT_WORDS = 8, 16
+# People are taken not to come back to an item when fewer of their later positives than this do, out of enough.
+_RARE_RETURN, _ENOUGH_CHANCES = 0.002, 500
+
+
+def _fit_field(field: Field, table: pl.DataFrame) -> pl.Series:
+    """Completes the field from a table with a `rows` column, and returns its vocabulary."""
+    values = table.select(value=field.values(), rows="rows").drop_nulls()
+    field.coverage = float(values["rows"].sum()) / float(table["rows"].sum())
+    if field.type == "tags":
+        values = values.with_columns(pl.col("value").str.split(","))
+        field.slots = int(np.clip(values["value"].list.len().to_numpy().max(initial=1), 1, _MAX_TAGS))
+        values = values.explode("value")
+    counts = values.group_by("value").agg(pl.col("rows").sum()).sort(["rows", "value"], descending=[True, False])
+    if field.type == "text":
+        field.slots = _TEXT_WORDS
+    elif field.discrete:
+        field.at_least = np.searchsorted(-counts["rows"].to_numpy(), -np.arange(1, MAX_MIN_COUNT + 1), "right").tolist()
+        return counts["value"]
+    return pl.Series("value", [], pl.String)
+
+
+def _commonest(column: pl.Series) -> str | float | None:
+    counts = column.rename("value").value_counts().sort(["count", "value"], descending=[True, False])
+    return counts["value"][0]
+
+
+def _returns(train: pl.DataFrame, label: str, first_label: str) -> bool:
+    """Whether users come back to an item after doing this to it."""
+    train = train.filter(pl.col("user") > 0)
+    done_at = pl.col("time").filter(pl.col(label) == 1).min()
+    later = train.with_columns(
+        chance=pl.col("time") > done_at.over("user"), returned=pl.col("time") > done_at.over("user", "item")
+    ).filter(pl.col(first_label) == 1, "chance")
+    return later.height < _ENOUGH_CHANCES or later["returned"].sum() >= _RARE_RETURN * later.height
+
+
+def _fit_tasks(config: Config, train: pl.DataFrame) -> list[TaskSchema]:
+    if not config.tasks:
+        return [TaskSchema(name=IMPLICIT_TASK, repeated=_returns(train, "label/taken", "label/taken"))]
+    names = list(config.tasks)
+    liked = [name for name in names if config.fusion.weights.get(name, 0) >= 0]
+    tasks = []
+    for name, task in config.tasks.items():
+        label = train[f"label/{name}"].to_numpy()
+        trained = label[train[f"label/{task.given}"].to_numpy() == 1] if task.given else label
+        if len(np.unique(trained)) < 2:
+            raise UserError(f"Task {name!r} needs both positive and negative training rows.")
+        tasks.append(
+            TaskSchema(
+                name=name,
+                parent=names.index(task.given) if task.given else None,
+                weight=task.weight,
+                rate=label.mean(),
+                prior=trained.mean(),
+                in_history=name in (config.features.history_tasks or liked),
+                repeated=_returns(train, f"label/{name}", f"label/{names[0]}"),
+            )
+        )
+    return tasks
+
+
+def _key_parts(log: Log, config: Config, fields: dict[Group, list[Field]]) -> set[str]:
+    parts = {"scene"} if scene_key_field(fields["scene"]) else set()
+    for role, table in (("item", log.items), ("user", log.users), ("query", log.queries)):
+        if getattr(config.events, role):
+            parts |= set(part_columns(table))
+    return parts
+
+
+def _text_columns(config: Config, log: Log) -> list[str]:
+    features = config.items.features
+    if unknown := [name for name in config.relevance.attributes if features.get(name) not in ("category", "tags")]:
+        raise UserError(
+            f"relevance.attributes names {unknown[0]!r}, which is not a category or tags in items.features."
+        )
+    roles = [role for role in ("title", "brand", "category", "top_category") if role in log.items]
+    described = [name for name, kind in features.items() if kind == "text" or name in config.relevance.attributes]
+    return roles + [f"feature/{name}" for name in described]
+
+
+def fit_schema(log: Log, config: Config, fields: dict[Group, list[Field]]) -> tuple[Schema, dict[str, pl.Series]]:
+    """The schema, and each discrete field's values in code order under the key `<group>/<field>`."""
+    train = log.events.filter(pl.col("split") == TRAIN)
+    weighted = dict.fromkeys(fields, train.with_columns(rows=pl.lit(1, pl.Int64)))
+    for table, group in ((log.users, "user"), (log.items, "item")):
+        rows = np.bincount(train[group].to_numpy(), minlength=table.height)
+        weighted[group] = table.with_columns(rows=rows).filter(pl.col("rows") > 0)  # type: ignore[index]
+    vocabularies = {
+        f"{group}/{field.name}": _fit_field(field, weighted[group]) for group in fields for field in fields[group]
+    }
+    for field in fields["scene"]:
+        field.commonest = _commonest(train[field.column])
+    counted = config.events.time and config.events.item and config.features.statistics
+    schema = Schema(
+        fields=fields,
+        tasks=_fit_tasks(config, train),
+        labelled=bool(config.tasks),
+        statistics=declare_statistics(_key_parts(log, config, fields), config.features.half_life_hours)
+        if counted
+        else [],
+        has_time=bool(config.events.time),
+        has_query=bool(config.events.query),
+        has_position=bool(config.events.position),
+        text_columns=_text_columns(config, log),
+    )
+    return schema, vocabularies

@@ -1,0 +1,40 @@
+"""Partitions trained by ScaNN and searched with core ops, so that the stock server can run them."""
+
+import numpy as np
+import tensorflow as tf
+
+from tfrec.index.scann_index import scann_tree
+from tfrec.index.vectors import inner_products, top_rows
+from tfrec.layers.base import MASKED
+from tfrec.layers.tensors import frozen, take
+
+_BLOCK = 32
+_ROWS_PER_PARTITION = 256
+
+
+class PartitionedIndex:
+    """Each partition is cut into blocks of one size, which keeps every tensor dense.
+
+    A search scores the partitions' means, and then exactly the members of the best `effort` blocks.
+    """
+
+    def __init__(self, vectors: tf.Variable, listed: tf.Tensor) -> None:
+        rows = np.flatnonzero(listed)
+        points = vectors.numpy()[rows]
+        leaves = max(1, min(len(rows) // 16, max(len(rows) // _ROWS_PER_PARTITION, round(len(rows) ** 0.5))))
+        state = scann_tree(points, leaves).score_brute_force().build().serialize_to_module()
+        _, partition, sizes = np.unique(state.datapoint_to_token.numpy(), return_inverse=True, return_counts=True)
+        order, blocks = np.argsort(partition, kind="stable"), -(-sizes // _BLOCK)
+        members = np.zeros(blocks.sum() * _BLOCK, np.int32)
+        padding_before = np.cumsum(blocks * _BLOCK - sizes) - (blocks * _BLOCK - sizes)
+        members[np.arange(len(rows)) + np.repeat(padding_before, sizes)] = rows[order]
+        self._vectors, self._members = vectors, frozen(members.reshape(-1, _BLOCK))
+        self._means = frozen(tf.math.unsorted_segment_mean(points, partition, len(sizes)))
+        self._partition_of_block = np.repeat(np.arange(len(sizes), dtype=np.int32), blocks)
+        self.effort = self.most_effort = int(blocks.sum())
+
+    def search(self, queries: tf.Tensor, k: int) -> tf.Tensor:
+        nearness = tf.gather(tf.matmul(queries, self._means, transpose_b=True), self._partition_of_block, axis=1)
+        blocks = tf.math.top_k(nearness, self.effort).indices
+        rows = tf.reshape(take(self._members, blocks), [-1, self.effort * _BLOCK])
+        return top_rows(tf.where(rows > 0, inner_products(queries, take(self._vectors, rows)), MASKED), k, rows)

@@ -1,0 +1,46 @@
+"""Dense layers that stay one fused matrix product at any rank."""
+
+from typing import Any
+
+import tensorflow as tf
+import tf_keras as keras
+
+from tfrec.layers.base import Layer
+
+
+class Dense(Layer):
+    """`x W + b`, with an optional ReLU. Keras's own adds a dozen shape ops above rank 2, and is then not fused."""
+
+    def __init__(self, units: int, relu: bool = False, initializer: str = "glorot_uniform", **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.units, self.relu, self.initializer = units, relu, initializer
+
+    def build(self, shape: tf.TensorShape) -> None:
+        self.kernel = self.add_weight("kernel", (shape[-1], self.units), initializer=self.initializer)
+        self.bias = self.add_weight("bias", (self.units,), initializer="zeros")
+
+    def call(self, values: tf.Tensor) -> tf.Tensor:
+        flat = values if values.shape.rank == 2 else tf.reshape(values, [-1, values.shape[-1]])
+        result = tf.nn.bias_add(tf.matmul(flat, self.kernel), self.bias)
+        result = tf.nn.relu(result) if self.relu else result
+        if values.shape.rank == 2:
+            return result
+        result = tf.reshape(result, tf.concat([tf.shape(values)[:-1], [self.units]], 0))
+        result.set_shape([*values.shape[:-1], self.units])
+        return result
+
+
+class MLP(Layer):
+    """ReLU layers of these `sizes`, then, if given, a linear one of size `last`."""
+
+    def __init__(self, sizes: list[int], last: int | None = None, dropout: float = 0.0, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.sizes, self.last, self.dropout = sizes, last, dropout
+        self.hidden = [Dense(size, relu=True) for size in sizes]
+        self.drop = keras.layers.Dropout(dropout)
+        self.out = Dense(last) if last else None
+
+    def call(self, values: tf.Tensor) -> tf.Tensor:
+        for layer in self.hidden:
+            values = self.drop(layer(values))
+        return self.out(values) if self.out else values

@@ -1,0 +1,76 @@
+"""Embedding tables whose gradient and penalty touch only the rows in the batch."""
+
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+import tf_keras as keras
+
+from tfrec.features.fields import UNKNOWN, Field
+from tfrec.layers.base import Layer
+from tfrec.layers.tensors import as_float, masked_mean
+
+
+class Table(Layer):
+    """`rows` vectors of size `dim`, drawn from N(0, scale)."""
+
+    def __init__(self, rows: int, dim: int, scale: float = 0.05, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.rows, self.dim, self.scale = rows, dim, scale
+        # The optimizer and the weight average know tables by this name.
+        initializer = keras.initializers.RandomNormal(stddev=scale)
+        self.embeddings = self.add_weight("embeddings", (rows, dim), initializer=initializer)
+
+    def call(self, ids: tf.Tensor) -> tf.Tensor:
+        return tf.gather(self.embeddings, ids)
+
+    def bags(self, ids: tf.Tensor, bags: tf.Tensor, count: tf.Tensor, weights: tf.Tensor | None = None) -> tf.Tensor:
+        """[count, dim]: the sum of each bag's rows, given flat `ids` and their ascending `bags`. `weights` is by id."""
+        distinct, places = tf.unique(ids)
+        rows = tf.gather(self.embeddings, distinct)
+        if weights is not None:
+            rows *= tf.gather(weights, distinct)[:, None]
+        return tf.ensure_shape(tf.sparse.segment_sum(rows, places, bags, num_segments=count), [None, self.dim])
+
+
+class FieldEmbedding(Layer):
+    """Codes [..., slots] of discrete fields to [..., fields, dim], from one table.
+
+    Values seen fewer than `min_count` times share their field's "unknown" row. A field with several slots gives the
+    mean of its values. `l2` penalises the looked-up rows, per row of the batch.
+    """
+
+    def __init__(
+        self, fields: list[Field], dim: int, min_count: int, l2: float = 0.0, scale: float = 0.05, **kwargs: Any
+    ) -> None:
+        super().__init__(**kwargs)
+        self.fields = [Field.model_validate(field) for field in fields]
+        self.dim, self.min_count, self.l2, self.scale = dim, min_count, l2, scale
+        sizes = np.array([field.size(min_count) for field in self.fields], np.int32)
+        slots = [field.slots for field in self.fields]
+        self._sizes, self._offsets = np.repeat(sizes, slots), np.repeat(np.cumsum(sizes, dtype=np.int32) - sizes, slots)
+        self.table = Table(int(sizes.sum()), dim, scale)
+
+    def rows(self, codes: tf.Tensor, slots: list[int] | slice = slice(None)) -> tf.Tensor:
+        """The table's rows for the codes of these slots."""
+        return tf.where(codes < self._sizes[slots], codes, UNKNOWN) + self._offsets[slots]
+
+    def call(self, codes: tf.Tensor, training: bool = False) -> tf.Tensor:
+        vectors = self.table(self.rows(codes))
+        if any(field.slots > 1 for field in self.fields):
+            # Runs of single-valued fields pass through whole, so most of the tensor is never sliced apart.
+            sizes: list[int] = []
+            pooled: list[bool] = []
+            for field in self.fields:
+                if field.slots == 1 and pooled and not pooled[-1]:
+                    sizes[-1] += 1
+                else:
+                    sizes.append(field.slots)
+                    pooled.append(field.slots > 1)
+            parts = zip(tf.split(vectors, sizes, axis=-2), tf.split(codes, sizes, axis=-1), pooled, strict=True)
+            vectors = tf.concat(
+                [masked_mean(part, own > 0)[..., None, :] if pool else part for part, own, pool in parts], axis=-2
+            )
+        if training and self.l2:
+            self.add_loss(2 * self.l2 * tf.nn.l2_loss(vectors) / as_float(tf.size(codes[..., 0])))
+        return vectors

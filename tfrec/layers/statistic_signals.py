@@ -1,0 +1,50 @@
+"""Raw statistics to model inputs. Stores hold counts; all smoothing happens here, in the graph."""
+
+import numpy as np
+import tensorflow as tf
+
+from tfrec.features.schema import Schema
+
+_OLDEST_SECONDS = 60 * 86_400.0
+_MAX_PRIOR_ROWS = 20
+
+
+class StatisticSignals:
+    """For each statistic and half-life, `log(1 + count)` and each task's log smoothed rate; then the log age.
+
+        rate = (positives + m * prior) / (count + m),    m = 2 + min(1 / prior, 20)
+
+    Sums are decayed to the time of the request, except those of the longest half-life. They stay as of the key's last
+    event, so that an old snapshot still knows what is popular and what a user likes.
+    """
+
+    def __init__(self, schema: Schema, *, per_candidate: bool) -> None:
+        width, actions = schema.statistics_width(per_candidate=per_candidate), len(schema.actions)
+        priors = np.array([task.rate for task in schema.tasks][: actions - 1])
+        strengths = 2 + np.minimum(1 / priors, _MAX_PRIOR_ROWS)
+        self._is_age = np.zeros(width, bool)
+        # Each of these maps readings to the same layout, so a few matrix products serve all statistics.
+        self._decay, self._counts = np.zeros((2, width, width), np.float32)
+        self._above, self._below = np.ones((2, width), np.float32)
+        start = 0
+        for statistic in schema.statistics_of(per_candidate=per_candidate):
+            age = start + statistic.width(actions) - 1
+            self._is_age[age] = True
+            for hours in statistic.half_life_hours:
+                rates = slice(start + 1, start + actions)
+                if hours != statistic.half_life_hours[-1]:
+                    self._decay[age, start : start + actions] = -np.log(2) / (hours * 3600)
+                self._counts[start, rates] = 1
+                self._above[rates], self._below[rates] = strengths * priors, strengths
+                start += actions
+            start += 1
+
+    def __call__(self, readings: tf.Tensor) -> tf.Tensor:
+        if not len(self._is_age):
+            return readings
+        flat = tf.reshape(readings, [-1, len(self._is_age)])
+        flat = tf.where(flat < 0, _OLDEST_SECONDS, tf.where(self._is_age, tf.minimum(flat, _OLDEST_SECONDS), flat))
+        if self._decay.any():
+            flat *= tf.exp(tf.maximum(tf.matmul(flat, self._decay), -30.0))
+        signals = tf.math.log((flat + self._above) / (tf.matmul(flat, self._counts) + self._below))
+        return tf.ensure_shape(tf.reshape(signals, tf.shape(readings)), readings.shape)

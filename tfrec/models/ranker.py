@@ -1,0 +1,113 @@
+"""What the rankers share: the joined input x, one head per task, the position tower and calibration."""
+
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+import tf_keras as keras
+
+from tfrec.config.stages import Ranker as RankerSettings
+from tfrec.data.sampling import keep_rates
+from tfrec.features.schema import Schema
+from tfrec.layers.base import Layer, Model, Tensors
+from tfrec.layers.calibration import Calibration
+from tfrec.layers.cross import LowRankCross
+from tfrec.layers.dense import MLP
+from tfrec.layers.feature_block import FeatureBlock
+from tfrec.layers.numbers import Standardize
+from tfrec.layers.position import PositionTower
+from tfrec.layers.target_attention import TargetAttention
+from tfrec.layers.tensors import as_float, per_candidate
+from tfrec.models.losses import list_loss, task_loss
+
+HISTORY_LENGTH = 20
+MATCHED_ATTRIBUTES = ("id", "category", "brand", "shop")
+_ATTENTION_WIDTH = 16
+
+
+class RankerInput(Layer):
+    """x [B, N, D]. The user, the scene and the history are embedded once a request, whatever N is."""
+
+    def __init__(self, schema: Schema, settings: RankerSettings, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.schema, self.settings = Schema.model_validate(schema), RankerSettings.model_validate(settings)
+        options = (self.settings.embedding_dim, self.settings.min_count, self.settings.bins, self.settings.embedding_l2)
+        self.blocks = {group: FeatureBlock(group, fields, *options) for group, fields in self.schema.fields.items()}
+        self.signals = {name: Standardize() for name in ("request_signals", "pair_signals")}
+        self.history = TargetAttention(_ATTENTION_WIDTH, HISTORY_LENGTH) if self.schema.has_history else None
+
+    def adapt(self, sample: Tensors) -> None:
+        for block in self.blocks.values():
+            block.adapt(sample)
+        for name, layer in self.signals.items():
+            layer.adapt(sample[name])
+
+    def _attributes(self, codes: tf.Tensor) -> tf.Tensor:
+        embedding, slots = self.blocks["item"].codes, list(self.schema.item_slots(*MATCHED_ATTRIBUTES).values())
+        vectors = embedding.table(embedding.rows(tf.gather(codes, slots, axis=2), slots))
+        return tf.reshape(vectors, [tf.shape(codes)[0], tf.shape(codes)[1], len(slots) * embedding.dim])
+
+    def call(self, inputs: Tensors) -> tf.Tensor:
+        request = [self.blocks["user"](inputs), self.blocks["scene"](inputs)]
+        request.append(self.signals["request_signals"](inputs["request_signals"]))
+        pair = [self.blocks["item"](inputs), self.blocks["candidate"](inputs)]
+        pair.append(self.signals["pair_signals"](inputs["pair_signals"]))
+        if self.history:
+            codes, actions, real = (
+                inputs[f"history_{name}"][:, :HISTORY_LENGTH] for name in ("codes", "actions", "real")
+            )
+            pair.append(self.history(self._attributes(inputs["item_codes"]), self._attributes(codes), actions, real))
+        return tf.concat([per_candidate(tf.concat(request, axis=-1), pair[0]), *pair], axis=-1)
+
+
+class Ranker(Model):
+    """Inputs to raw logits [B, N, tasks]; `calibration` makes them probabilities. Subclasses supply `bottom`.
+
+    Targets and sample weights are [B, N, tasks]. A log without tasks trains one head, by softmax over each request's
+    candidates. `keep_negatives` is the rate at which the training rows were sampled.
+    """
+
+    def __init__(self, schema: Schema, settings: RankerSettings, keep_negatives: float = 1.0, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.schema, self.settings = Schema.model_validate(schema), RankerSettings.model_validate(settings)
+        self.keep_negatives = keep_negatives
+        tasks, rates = self.schema.tasks, keep_rates(self.schema.parents, keep_negatives)
+        self.joined = RankerInput(self.schema, self.settings)
+        self.drop = keras.layers.Dropout(self.settings.input_dropout)
+        self.cross = LowRankCross(self.settings.cross_rank) if self.settings.cross_rank else None
+        self.towers = [MLP(self.settings.tower, last=1) for _ in tasks]
+        self.position = PositionTower(len(tasks)) if self.schema.has_position and self.schema.labelled else None
+        self.calibration = Calibration(rates)
+        self._prior_logits = prior_logits(self.schema, rates)
+
+    def adapt(self, sample: Tensors) -> None:
+        """Fits bins and scales on a sample of training inputs."""
+        self.joined.adapt(sample)
+
+    def bottom(self, x: tf.Tensor) -> list[tf.Tensor]:
+        """Each task's tower input, from x [M, D]."""
+        raise NotImplementedError
+
+    def crossed(self, inputs: Tensors) -> tf.Tensor:
+        x = self.joined(inputs)
+        x = self.drop(tf.reshape(x, [-1, x.shape[-1]]))
+        return self.cross(x) if self.cross else x
+
+    def call(self, inputs: Tensors) -> tf.Tensor:
+        heads = [tower(hidden) for tower, hidden in zip(self.towers, self.bottom(self.crossed(inputs)), strict=True)]
+        shape = tf.shape(inputs["pair_signals"])
+        logits = tf.reshape(tf.concat(heads, axis=1), [shape[0], shape[1], len(heads)]) + self._prior_logits
+        return logits + self.position(inputs["position"]) if self.position and "position" in inputs else logits
+
+    def batch_loss(
+        self, inputs: Tensors, targets: tf.Tensor, outputs: tf.Tensor, weights: tf.Tensor | None
+    ) -> tf.Tensor:
+        if not self.schema.labelled:
+            return list_loss(outputs[..., 0] + inputs["log_weight"], as_float(targets[..., 0]))
+        return task_loss(self.schema, outputs, as_float(targets), weights)
+
+
+def prior_logits(schema: Schema, rates: list[float]) -> np.ndarray:
+    """Added to the heads, so that each starts at its task's rate in the sampled rows."""
+    priors = np.array([task.prior for task in schema.tasks])
+    return (np.log(priors / (1 - priors)) - np.log(rates)).astype(np.float32)

@@ -1,0 +1,177 @@
+"""The whole funnel on logged requests, as it is served."""
+
+import time
+from collections import defaultdict
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from tfrec.data.log import TRAIN
+from tfrec.data.requests import Requests, popularity
+from tfrec.funnel.candidates import MOST_RESULTS, PAGE, keep_best
+from tfrec.funnel.funnel import Funnel
+from tfrec.index.vectors import top_rows
+from tfrec.layers.base import MASKED, Tensors
+from tfrec.layers.tensors import as_float, contains, gather_each
+from tfrec.pipeline import metrics
+from tfrec.pipeline.examples import Arrays, Examples, traced
+from tfrec.pipeline.progress import step
+from tfrec.pipeline.retrieved_lists import start_of_day
+
+_REQUESTS_AT_ONCE = 32
+_COMPARED_REQUESTS, _TIMED_CALLS = 320, 30
+_RARE_QUERY_REQUESTS = 3
+
+
+class FunnelEvaluation:
+    """Lists are named by stage or baseline: `popularity`, `bm25`, `vectors`, `retrieval`, `preranker`, `ranker`."""
+
+    def __init__(self, funnel: Funnel, examples: Examples, requests: Requests) -> None:
+        assert funnel.retriever
+        self._funnel, self._retriever, self._examples, self._requests = funnel, funnel.retriever, examples, requests
+        self._popularity = popularity(examples.log, TRAIN)[: len(funnel.inputs.catalogue.listed)]
+        self._retrieve, self._baselines = traced(self._retrieve_graph), traced(self._baselines_graph)
+        self._refine = traced(self._refine_graph)
+        self._prerank, self._rank = (
+            traced(lambda *batch, stage=stage: stage(*batch, {})["score"]) for stage in (funnel.prerank, funnel.rank)
+        )
+
+    def _retrieve_graph(self, state: Tensors) -> tuple[Tensors, Tensors]:
+        request = self._funnel.request(state)
+        return request, self._retriever.retrieve(state, request, {})[0]
+
+    def _refine_graph(self, request: Tensors, retrieved: Tensors) -> Tensors:
+        return {name: best["rows"] for name, best in self._funnel.refine(request, retrieved, {}).items()}
+
+    def _baselines_graph(self, state: Tensors, request: Tensors) -> Tensors:
+        """Each obeys the same exclusions as the funnel."""
+        vectors, words = self._retriever.channels(request)
+        scores = {"popularity": tf.zeros_like(vectors) + as_float(self._popularity)}
+        if self._funnel.inputs.catalogue.word_index:
+            scores |= {"bm25": tf.where(words > 0, words, MASKED), "vectors": vectors}
+        excluded, lists = self._retriever.narrowing.excluded(state, request, {}), {}
+        for name, values in scores.items():
+            rows = top_rows(
+                tf.where(self._retriever.narrowing.allowed({}), values, MASKED), MOST_RESULTS + tf.shape(excluded)[1]
+            )
+            lists[name] = top_rows(
+                tf.where(contains(excluded, rows), MASKED, gather_each(values, rows)), MOST_RESULTS, rows
+            )
+        return lists
+
+    def _batches(self, times: np.ndarray) -> Any:
+        rows = self._requests.rows[: len(times)]
+        for places, state, partition in self._examples.replayed(rows, times, _REQUESTS_AT_ONCE):
+            request, retrieved = self._retrieve(state)
+            statistics = partition.read(rows[places], times[places], retrieved["rows"])
+            yield places, state, request, retrieved | {"statistics": statistics}
+
+    def lists(self, title: str, times: np.ndarray, *, baselines: bool) -> Arrays:
+        """Each list's item rows [requests, length], with state as of `times`."""
+        parts, order = defaultdict(list), []
+        with step(title, len(times)) as progress:
+            for places, state, request, retrieved in self._batches(times):
+                lists = (self._baselines(state, request) if baselines else {}) | {"retrieval": retrieved["rows"]}
+                for name, rows in (lists | self._refine(request, retrieved)).items():
+                    parts[name].append(rows)
+                order.append(places)
+                progress.advance(len(places))
+        return {name: np.concatenate(rows)[np.argsort(np.concatenate(order))] for name, rows in parts.items()}
+
+    def _measures(self, rows: np.ndarray) -> dict[str, Any]:
+        found, totals = metrics.hits(rows, self._requests.wanted), self._requests.totals
+        depths = [k for k in (PAGE, 100, 1000) if k == PAGE or k <= rows.shape[1]]
+        values = {"ndcg@10": metrics.ndcg(found, totals)} | {
+            f"recall@{k}": metrics.recall(found, totals, k) for k in depths
+        }
+        coverage = np.count_nonzero(np.unique(rows[:, :PAGE])) / self._funnel.inputs.catalogue.listed.sum()
+        return {name: metrics.interval(each) for name, each in values.items()} | {"coverage": float(coverage)}
+
+    def _slices(self) -> Arrays:
+        """Which requests have a user, a wanted item or a query that training has (almost) not seen."""
+        log, schema, rows = self._examples.log, self._funnel.schema, self._requests.rows
+        train = log.events[log.rows(TRAIN)].unique("request")
+
+        def requests_in_training(role: str) -> np.ndarray:
+            return np.bincount(train[role].to_numpy(), minlength=log.column(role).max() + 1)[log.column(role)[rows]]
+
+        wanted = self._requests.wanted
+        slices = {"new items": ((self._popularity[wanted] == 0) & (wanted > 0)).any(axis=1)}
+        if schema.fields["user"]:
+            slices["new users"] = (requests_in_training("user") == 0) | (log.column("user")[rows] == 0)
+        if schema.has_query:
+            slices["rare queries"] = requests_in_training("query") < _RARE_QUERY_REQUESTS
+        return {name: chosen for name, chosen in slices.items() if chosen.any()}
+
+    def _consistency(self) -> dict[str, float]:
+        """The share of the ranker's top 10 of all retrieved candidates that each order's top `keep` holds."""
+        shares, keep = defaultdict(list), self._funnel.config.preranker.keep
+        for _, _, request, retrieved in self._batches(self._examples.times(self._requests.rows[:_COMPARED_REQUESTS])):
+
+            def top(scores: np.ndarray, k: int, retrieved: Arrays = retrieved) -> np.ndarray:
+                return keep_best({name: retrieved[name] for name in ("rows", "real", "passes")} | {"score": scores}, k)[
+                    "rows"
+                ].numpy()
+
+            best = top(self._rank(request, retrieved), PAGE)
+            for name, scores in (("preranker", self._prerank(request, retrieved)), ("retrieval", retrieved["score"])):
+                shares[name].append(
+                    metrics.hits(best, top(scores, keep)).sum(axis=1) / np.maximum(np.count_nonzero(best, axis=1), 1)
+                )
+        return {name: float(np.concatenate(each).mean()) for name, each in shares.items()}
+
+    def _milliseconds(self) -> dict[str, float]:
+        """Medians for one request, called from Python."""
+        _, state, request, retrieved = next(self._batches(self._examples.times(self._requests.rows[:1])))
+        calls: dict[str, tuple] = {"retrieval": (self._retrieve, state)}
+        if self._funnel.preranker:
+            calls["preranker"] = (self._prerank, request, retrieved)
+            retrieved = {name: values[:, : self._funnel.config.preranker.keep] for name, values in retrieved.items()}
+        if self._funnel.ranker:
+            calls["ranker"] = (self._rank, request, retrieved)
+        medians = {}
+        for name, (function, *arguments) in calls.items():
+            seconds = []
+            for _ in range(_TIMED_CALLS):
+                start = time.perf_counter()
+                function(*arguments)
+                seconds.append(time.perf_counter() - start)
+            medians[name] = 1000 * float(np.median(seconds))
+        return medians
+
+    def run(self) -> dict[str, Any]:
+        requests, times = self._requests, self._examples.times(self._requests.rows)
+        lists = self.lists("Evaluating the funnel", times, baselines=True)
+        gains = {
+            name: metrics.ndcg(metrics.hits(rows, requests.wanted), requests.totals) for name, rows in lists.items()
+        }
+        final = "ranker" if self._funnel.ranker else "retrieval"
+        result = {
+            "requests": len(requests),
+            "final": final,
+            "live": {name: self._measures(rows) for name, rows in lists.items()},
+            "ndcg_gain_over": {
+                name: metrics.interval(gains[final] - each) for name, each in gains.items() if name != final
+            },
+            "slices": {
+                name: {
+                    "requests": int(chosen.sum()),
+                    "ndcg@10": {stage: metrics.interval(each[chosen]) for stage, each in gains.items()},
+                }
+                for name, chosen in self._slices().items()
+            },
+            "milliseconds": self._milliseconds(),
+        }
+        if self._funnel.schema.has_time:
+            stale = (
+                lists
+                if (start_of_day(times) == times).all()
+                else self.lists("Evaluating on day-old state", start_of_day(times), baselines=False)
+            )
+            result["day_old"] = {
+                name: self._measures(stale[name]) for name in ("retrieval", "preranker", "ranker") if name in stale
+            }
+        if self._funnel.preranker:
+            result["consistency"] = self._consistency()
+        return result

@@ -1,0 +1,29 @@
+"""Gives a funnel its vector index."""
+
+import numpy as np
+
+from tfrec.data.log import TRAIN, VALID
+from tfrec.funnel.funnel import Funnel
+from tfrec.index.build import IndexReport, build_index
+from tfrec.pipeline.examples import Examples, capped, traced
+
+_TUNING_QUERIES = 200
+
+
+def add_index(funnel: Funnel, examples: Examples) -> IndexReport:
+    """Tunes it on validation requests, or on training requests if there are none."""
+    retriever, settings, log = funnel.retriever, funnel.config.retrieval, examples.log
+    assert retriever
+
+    def queries() -> np.ndarray:
+        rows = log.rows(VALID) if len(log.rows(VALID)) else log.rows(TRAIN)
+        state = examples.state(capped(np.unique(log.column("request")[rows]), _TUNING_QUERIES, funnel.config.seed))
+        if funnel.inputs.users.height == 1:
+            state |= {name: np.zeros_like(state[name]) for name in ("user", "history_items", "history_tasks")}
+        return traced(lambda state: funnel.request(state)["vector"])(state)
+
+    index, report = build_index(
+        settings.index, retriever.vectors, funnel.inputs.catalogue.listed, queries, retriever.k, settings.index_recall
+    )
+    retriever.index = index or retriever.exact
+    return report

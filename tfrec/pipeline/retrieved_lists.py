@@ -1,0 +1,88 @@
+"""Samples of what retrieval returns for logged requests, with point-in-time state.
+
+Rankers meet retrieved candidates in service, and logs do not hold them.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from tfrec.data.requests import Requests
+from tfrec.features.statistics import MS_PER_DAY
+from tfrec.funnel.funnel import Funnel
+from tfrec.layers.base import MASKED, Tensors
+from tfrec.pipeline import metrics
+from tfrec.pipeline.examples import Arrays, Examples, traced
+from tfrec.pipeline.progress import step
+
+_REQUESTS_AT_ONCE = 64
+# This share of requests gets the state of the day's start, which is what a daily export serves.
+_STALE = 0.3
+
+
+@dataclass(frozen=True)
+class Lists:
+    """One batch. `candidates` also has `log_weight`: the log of how many retrieved items each stands for."""
+
+    state: Arrays
+    candidates: Arrays
+    targets: np.ndarray
+
+
+def start_of_day(times: np.ndarray) -> np.ndarray:
+    return times // MS_PER_DAY * MS_PER_DAY
+
+
+def _chances(retrieved: int, kept: int) -> np.ndarray:
+    """Of being sampled, by rank: certain at the top, then falling as 1 / rank, and summing to about `kept`."""
+    scale = float(kept)
+    for _ in range(50):
+        chances = np.minimum(1, scale / np.arange(1, retrieved + 1))
+        scale *= min(kept, retrieved) / chances.sum()
+    return chances
+
+
+def sample_lists(title: str, funnel: Funnel, examples: Examples, requests: Requests, size: int) -> list[Lists]:
+    """`size` candidates of each request: its retrieved positives, and a sample of the rest that favours the top."""
+    retriever, rng = funnel.retriever, np.random.default_rng(funnel.config.seed)
+    assert retriever
+
+    def retrieve(state: Tensors) -> Tensors:
+        return retriever.retrieve(state, funnel.request(state), {})[0]
+
+    run, chances, lists = traced(retrieve), _chances(retriever.k, size), []
+    times = examples.times(requests.rows)
+    times = np.where(rng.random(len(times)) < _STALE, start_of_day(times), times)
+    items = examples.log.items
+    published = (
+        items["published"].fill_null(0).to_numpy() if "published" in items and examples.schema.has_time else None
+    )
+    with step(title, len(requests)) as progress:
+        for places, state, partition in examples.replayed(requests.rows, times, _REQUESTS_AT_ONCE):
+            found, rows = run(state), requests.rows[places]
+            real, targets = found["real"], metrics.hits(found["rows"], requests.wanted[places])
+            if published is not None:
+                real = real & (targets | (published[found["rows"]] <= examples.times(rows)[:, None]))
+            priority = np.where(targets, 0, np.where(real, rng.random(real.shape) / chances, np.inf))
+            columns = np.sort(np.argpartition(priority, min(size, retriever.k) - 1, axis=1)[:, :size], axis=1)
+            found |= {"real": real, "log_weight": np.where(real, -np.log(chances), MASKED).astype(np.float32)}
+            candidates = {name: np.take_along_axis(values, columns, axis=1) for name, values in found.items()}
+            candidates["statistics"] = partition.read(rows, times[places], candidates["rows"])
+            lists.append(Lists(state, candidates, np.take_along_axis(targets, columns, axis=1).astype(np.float32)))
+            progress.advance(len(places))
+    return lists
+
+
+def estimated_ranks(scores: np.ndarray, log_weights: np.ndarray) -> np.ndarray:
+    """[B, N]: how many retrieved items score above each sampled one."""
+    order = np.argsort(-np.where(log_weights > MASKED / 2, scores, -np.inf), axis=1, kind="stable")
+    weights = np.take_along_axis(np.exp(log_weights), order, axis=1)
+    ranks = np.empty_like(weights)
+    np.put_along_axis(ranks, order, np.cumsum(weights, axis=1) - weights, axis=1)
+    return ranks
+
+
+def discounted_gain(scores: np.ndarray, log_weights: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    """For each request, the mean over its targets of `1 / log2(2 + rank)`."""
+    gains = targets / np.log2(2 + estimated_ranks(scores, log_weights))
+    return gains.sum(axis=1) / np.maximum(targets.sum(axis=1), 1)

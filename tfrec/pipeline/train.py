@@ -1,0 +1,62 @@
+"""Trains the stages in order. No test row is read."""
+
+import numpy as np
+import tf_keras as keras
+
+from tfrec.config import Config
+from tfrec.data.log import TRAIN, VALID
+from tfrec.data.prepared import Prepared
+from tfrec.data.requests import sample_requests
+from tfrec.errors import UserError
+from tfrec.funnel.catalogue import table_text
+from tfrec.funnel.funnel import Funnel
+from tfrec.layers.lookup import string_tensor
+from tfrec.layers.tokenizer import Vocabulary
+from tfrec.layers.vocabulary import learn_vocabulary
+from tfrec.pipeline.examples import Examples
+from tfrec.pipeline.progress import step
+from tfrec.pipeline.retrieved_lists import Lists, sample_lists
+from tfrec.pipeline.train_preranker import train_preranker
+from tfrec.pipeline.train_ranker import train_ranker, train_relevance
+from tfrec.pipeline.train_retrieval import train_retrieval
+from tfrec.pipeline.trained import Trained, add_retrieval, make_inputs
+
+_LIST_SIZE = 96
+
+
+def learn_terms(prepared: Prepared) -> Vocabulary | None:
+    log, schema = prepared.log, prepared.schema
+    if not schema.has_text:
+        return None
+    asked = log.queries["id"][np.unique(log.column("query")[log.rows(TRAIN)])]
+    return learn_vocabulary(table_text(schema, log.items.filter(~log.items["in_test_only"])), string_tensor(asked))
+
+
+def held_out_lists(funnel: Funnel, examples: Examples) -> list[Lists]:
+    requests = sample_requests(examples.log, VALID, funnel.config.ranker.requests, funnel.config.seed)
+    if not len(requests):
+        raise UserError("Ranking after retrieval needs validation rows that are positives of the first task.")
+    return sample_lists("Retrieving for held-out requests", funnel, examples, requests, _LIST_SIZE)
+
+
+def train(config: Config, prepared: Prepared) -> Trained:
+    keras.utils.set_random_seed(config.seed)
+    with step("Encoding features"):
+        trained = Trained.untrained(config, prepared, learn_terms(prepared))
+        inputs = make_inputs(config, prepared, trained.terms, with_test=False)
+        examples = Examples(prepared, inputs)
+    funnel, models, curves = Funnel(config, inputs), trained.models, trained.curves
+    if "retrieval" in models:
+        curves["retrieval"], trained.word_weight = train_retrieval(config, models["retrieval"], inputs, examples)
+    lists = []
+    if "relevance" in models:
+        add_retrieval(funnel, trained, prepared)
+        lists = held_out_lists(funnel, examples)
+    if "ranker" in models:
+        curves["ranker"] = train_ranker(funnel, models["ranker"], examples, lists)
+        funnel.ranker = models["ranker"]
+    if "relevance" in models:
+        curves["relevance"], teacher = train_relevance(funnel, models["relevance"], lists)
+    if "preranker" in models:
+        curves["preranker"] = train_preranker(funnel, models["preranker"], examples, lists, teacher)
+    return trained
