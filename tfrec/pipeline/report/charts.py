@@ -35,7 +35,7 @@ class Axis:
 def axis(values: Sequence[float]) -> Axis:
     low, high = min(values), max(values)
     if math.isclose(low, high, rel_tol=1e-4, abs_tol=1e-9):
-        padding = max(abs(low) / 10, 0.01)
+        padding = abs(low) / 10 or 1
         low, high = low - padding if low else 0, high + padding
     least_step = (high - low) / _MOST_STEPS
     power = 10.0 ** math.floor(math.log10(least_step))
@@ -49,6 +49,6 @@ def points(records: Sequence[dict[str, Any]], x: str, y: str) -> list[Point]:
 
 
 def axes(lines: Sequence[Sequence[Point]], *, same: bool = False) -> tuple[Axis, Axis]:
-    """The x and y axes that hold all the lines. If they are the `same`, both include 0 and the diagonal is y = x."""
+    """The x axis, from 0, and the y axis that hold all the lines. If they are the `same`, the diagonal is y = x."""
     xs, ys = zip(*(point for line in lines for point in line), strict=True)
-    return (axis([0, *xs, *ys]),) * 2 if same else (axis(xs), axis(ys))
+    return (axis([0, *xs, *ys]),) * 2 if same else (axis([0, *xs]), axis(ys))

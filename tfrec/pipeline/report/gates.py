@@ -51,12 +51,13 @@ def _tasks(names: list[str], entropy: np.ndarray, overlap: np.ndarray) -> Findin
     if (entropy > _EVEN_ENTROPY).all():
         detail = "The gates weigh all experts almost equally, so the model acts like one shared bottom."
         return Finding("Gates barely choose", detail, "To let tasks specialise, lower", "ranker.gate_temperature")
-    return Finding("No task polarisation", "Each gate mixes several experts, and no two tasks are cut off.")
+    return Finding("No task polarisation", "Each gate mixes several experts, and no task is cut off from another.")
 
 
 def findings(gates: dict[str, Any]) -> list[Finding]:
     """Empty if there is one expert, which leaves a gate no choice, or if a figure is unknown."""
     load, entropy, overlap = (np.array(gates.get(name, np.nan), float) for name in ("load", "entropy", "overlap"))
-    if any(np.isnan(each).any() for each in (load, entropy, overlap)) or not load.size or load.shape[1] < 2:
+    unknown = not gates.get("tasks") or any(np.isnan(each).any() for each in (load, entropy, overlap))
+    if unknown or load.shape[1] < 2:
         return []
     return [_experts(load), _tasks(gates["tasks"], entropy, overlap)]

@@ -11,6 +11,8 @@ _LABELS = {
     "preranker": "Pre-ranker",
     "ranker": "Ranker",
     "relevance": "Relevance head",
+    "train": "training",
+    "valid": "validation",
 }
 _UNKNOWN = "–"
 
