@@ -1,0 +1,4 @@
+import tfrec
+import tfrec.quiet
+
+tfrec.quiet.import_tensorflow()
