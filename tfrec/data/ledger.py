@@ -1,6 +1,7 @@
 """One statistic over one partition of the log, readable as of any time in it."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 import polars as pl
@@ -58,9 +59,12 @@ class Ledger:
         for index, half_life in enumerate(self._half_lives):
             # One pass serves all keys: a long pause on this clock makes each key start from zero.
             pause = half_life * _FORGOTTEN
-            clock = pl.Series(np.cumsum(np.where(self._timeline.is_first, pause, np.minimum(gaps, pause))))
-            sums = pl.DataFrame(counts, orient="row").select(pl.all().ewm_sum_by(clock, half_life=f"{half_life}i"))
-            self._sums[1:, index] = sums.to_numpy()
+            steps = np.where(self._timeline.is_first, pause, np.minimum(gaps, pause))
+            # A very long half-life needs several passes, or the clock would overflow.
+            for start, end in pairwise([*self._timeline.bounds[: -1 : max(2**61 // pause, 1)], len(times)]):
+                summed = pl.all().ewm_sum_by(pl.Series(np.cumsum(steps[start:end])), half_life=f"{half_life}i")
+                sums = pl.DataFrame(counts[start:end], orient="row").select(summed)
+                self._sums[start + 1 : end + 1, index] = sums.to_numpy()
         self._sums[self._sums < _NEGLIGIBLE] = 0
 
     def _with_carried(self, keys: np.ndarray, positions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
