@@ -11,7 +11,9 @@ from tfrec.layers.tensors import frozen, take
 
 _PLANE = 0x10000
 _UNSPACED_RANGES = ((0x3040, 0x30FF), (0x3400, 0x4DBF), (0x4E00, 0x9FFF))
-UNSPACED = "[" + "".join(f"{chr(first)}-{chr(last)}" for first, last in _UNSPACED_RANGES) + "]"
+# Decomposition, like half-width text, writes a voiced kana as two characters. They are one unit.
+_VOICING = "[\u3099\u309a]"
+UNSPACED = "[" + "".join(f"{chr(first)}-{chr(last)}" for first, last in _UNSPACED_RANGES) + f"]{_VOICING}?"
 # Letters that Unicode does not decompose, and marks that must not split a word.
 _SPECIAL = {
     "ø": "o",
@@ -27,7 +29,8 @@ _SPECIAL = {
     "/": "/",
 }
 _TOKENS = r"(\d+(?:[./]\d+)*|[^\d ./]+)|[ ./]+"
-_PLURALS = ((r"([a-z]{2})ies ", r"\1y "), (r"(ss|x|ch|sh)es ", r"\1 "), (r"([a-z]{2}[a-rtv-z])s ", r"\1 "))
+# "ie" becomes "y" too, so that "hoodie" meets "hoodies".
+_PLURALS = ((r"([a-z]{2})ies? ", r"\1y "), (r"(ss|x|ch|sh)es ", r"\1 "), (r"([a-z]{2}[a-rtv-z])s ", r"\1 "))
 
 
 def _fold_part(character: str) -> str:
@@ -79,6 +82,7 @@ def fold(text: tf.Tensor, limit: int) -> tf.Tensor:
     Case, width, accents and traditional characters are folded, and regular English plurals made singular.
     """
     folded = tf.strings.reduce_join(take(_fold_table(), tf.minimum(codepoints(text, limit), _PLANE)), axis=1)
+    folded = tf.strings.regex_replace(folded, f"  ({_VOICING})", r"\1")
     folded = tf.strings.regex_replace(folded, _TOKENS, r"\1 ")
     for plural, singular in _PLURALS:
         folded = tf.strings.regex_replace(folded, plural, singular)
