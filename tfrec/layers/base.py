@@ -46,6 +46,16 @@ class Model(_MirrorsConstructor, keras.Model):
         super().__init__(**kwargs)
         self.mean_loss = keras.metrics.Mean("loss")
 
+    def get_build_config(self) -> dict[str, Any] | None:
+        """Keras would keep only the inputs' shapes, and rebuild a loaded model on floats."""
+        if (called_with := self.save_spec(dynamic_batch=False)) is None:
+            return None
+        return {name: [spec.shape.as_list(), spec.dtype.name] for name, spec in called_with[0][0].items()}
+
+    def build_from_config(self, config: dict[str, Any]) -> None:
+        specs = {name: tf.TensorSpec(*spec) for name, spec in config.items()}
+        tf.function(self, autograph=False).get_concrete_function(specs)
+
     def batch_loss(self, inputs: Tensors, targets: Any, outputs: Any, weights: tf.Tensor | None) -> tf.Tensor:
         raise NotImplementedError
 
