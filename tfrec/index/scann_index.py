@@ -51,7 +51,10 @@ class ScannIndex:
             *(state.ah_codebook, state.hashed_dataset, state.int8_dataset, state.int8_multipliers, state.dp_norms),
             shared_name=self._name,
         )
+        # The op refuses an empty batch.
+        batch = tf.shape(queries)[0]
+        queries = tf.pad(queries, [[0, tf.maximum(1 - batch, 0)], [0, 0]])
         found, scores = scann.scann_ops.ScannSearcher(handle).search_batched(queries, k, 2 * k + 100, self.effort)
         # ScaNN pads short results with index 0 and a NaN score.
         rows = take(self._rows, found) * tf.cast(~tf.math.is_nan(scores), tf.int32)
-        return pad_to(tf.ensure_shape(rows, [None, None]), k)
+        return pad_to(tf.ensure_shape(rows[:batch], [None, None]), k)
