@@ -5,6 +5,7 @@ import numpy as np
 from tfrec.config.stages import Preranker, Ranker, Retrieval
 from tfrec.features.fields import Field
 from tfrec.features.schema import Schema, TaskSchema
+from tfrec.models.matcher import Matcher
 from tfrec.models.mgdspr import MGDSPR
 from tfrec.models.mmoe import MMoE
 from tfrec.models.relevance import RelevanceHead
@@ -110,6 +111,9 @@ def ranking_batch(schema=SCHEMA, requests=3, candidates=4):
         * inputs["history_real"][..., None],
         "request_signals": normal(requests, 2),
         "signals": normal(*shape, 5),
+        "query_words": rng.integers(1, TERMS, (requests, 3), np.int32),
+        "query_shares": np.full((requests, 3), 1 / 3, np.float32),
+        "item_words": rng.integers(0, TERMS, (*shape, 6), np.int32),
         "prior": normal(*shape),
         "log_weight": np.abs(normal(*shape, seed=1)),
     }
@@ -127,5 +131,6 @@ MODELS = {
     "mmoe": lambda: (ranker(MMoE, keep_negatives=0.2), *ranking_batch()),
     "shared_bottom": lambda: (ranker(SharedBottom), *ranking_batch()),
     "three_tower": lambda: (three_tower(0.5), *ranking_batch()),
+    "matcher": lambda: (Matcher(TERMS, [4]), *_relevance_batch()),
     "relevance": lambda: (RelevanceHead([4]), *_relevance_batch()),
 }

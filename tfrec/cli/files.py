@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+import polars as pl
+
 
 @contextmanager
 def writing(path: Path) -> Iterator[Path]:
@@ -17,3 +19,12 @@ def writing(path: Path) -> Iterator[Path]:
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def write_table(table: pl.DataFrame, path: Path) -> None:
+    """Parquet or CSV, by the name. In CSV, text that a spreadsheet would run as a formula gets a leading apostrophe."""
+    with writing(path) as draft:
+        if path.suffix == ".parquet":
+            table.write_parquet(draft)
+        else:
+            table.with_columns(pl.col(pl.String).str.replace(r"^([=+\-@\t\r])", "'$1")).write_csv(draft)

@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from tfrec.cli import data, runs, serving
+from tfrec.cli import data, demo, recommend, runs, serving
 from tfrec.errors import UserError
 
 app = typer.Typer(
@@ -14,8 +14,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 for command in (
-    *(data.init, data.check),
-    *(runs.run, runs.prepare, runs.train, runs.evaluate, runs.export, runs.predict),
+    *(demo.demo, data.init, data.check),
+    *(runs.run, runs.prepare, runs.train, runs.evaluate, runs.export, runs.predict, recommend.recommend),
     *(serving.serve, serving.verify, serving.rollback),
 ):
     app.command()(command)

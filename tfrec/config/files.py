@@ -17,7 +17,7 @@ from tfrec.errors import UserError
 class _TextLoader(yaml.SafeLoader):
     """Leaves scalars as text for the settings to type: YAML would turn `007` into 7 and a column `no` into False."""
 
-    yaml_implicit_resolvers = {  # noqa: RUF012
+    yaml_implicit_resolvers = {
         first: [(tag, pattern) for tag, pattern in resolvers if tag.endswith((":null", ":merge"))]
         for first, resolvers in yaml.SafeLoader.yaml_implicit_resolvers.items()
     }

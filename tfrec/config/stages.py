@@ -24,6 +24,7 @@ class Training(Settings):
     learning_rate: PositiveFloat = 0.002
     table_learning_rate: PositiveFloat = 0.05
     table_accumulator: PositiveFloat = 1e-6
+    weight_decay: NonNegativeFloat = 0.0
     clip_norm: PositiveFloat | None = None
     average_weights: bool = True
 
@@ -151,9 +152,10 @@ class Ranker(Training):
     """MMoE, or one shared bottom with the experts' layer sizes."""
 
     model: Literal["mmoe", "shared_bottom"] = "mmoe"
-    embedding_dim: PositiveInt = 8
+    embedding_dim: PositiveInt = 4
     min_count: int = Field(10, ge=1, le=100)
-    embedding_l2: NonNegativeFloat = 1e-3
+    embedding_l2: NonNegativeFloat = 1e-4
+    weight_decay: NonNegativeFloat = 0.5
     cross_rank: NonNegativeInt = 32
     bins: PositiveInt = 48
     input_dropout: float = Field(0.0, ge=0, lt=1)

@@ -7,6 +7,7 @@ import tensorflow as tf
 
 from tfrec.export.inputs import Inputs, restore_input_names, signature
 from tfrec.export.publish import publish
+from tfrec.export.sharing import share_graphs
 from tfrec.export.signatures import Signatures
 from tfrec.funnel.funnel import Funnel
 from tfrec.funnel.snapshot import Snapshot
@@ -36,7 +37,7 @@ def _warm_up_request(inputs: Inputs, funnel: Funnel) -> dict[str, np.ndarray]:
 
 def export_funnel(funnel: Funnel, snapshot: Snapshot, base: Path, keep: int) -> Path:
     """Returns the new version's folder."""
-    declared = Signatures(funnel, snapshot).all()
+    declared = Signatures(*share_graphs(funnel, snapshot)).all()
     functions = {name: signature(*each) for name, each in declared.items()}
     # Saving only the variables, and no Keras object, spares tracing every layer again.
     root = tf.Module()

@@ -24,9 +24,12 @@ _ASSERTION = re.compile(r"assertion failed: \[([^]].*?)\](?: \[Condition .*|(?= 
 
 
 class LoadedModel:
-    """One version, loaded. Any number of threads may call it at once."""
+    """One version, loaded. Any number of threads may call it at once.
 
-    def __init__(self, version_dir: Path) -> None:
+    Optimising a signature's graph takes a second or two at its first call, which only many calls repay.
+    """
+
+    def __init__(self, version_dir: Path, *, optimize: bool = True) -> None:
         meta_graph = read_meta_graph(version_dir)
         if needs_scann(meta_graph):
             _load_scann_ops(version_dir)
@@ -37,7 +40,9 @@ class LoadedModel:
         self.inputs = {name: Inputs(signature) for name, signature in self.signatures.items()}
         self.stock_server_problems = stock_server_problems(meta_graph)
         self._callables: dict[str, tuple[Callable[..., list[Any]], list[str]]] = {}
-        self._session = tf.compat.v1.Session(graph=tf.Graph())
+        config = tf.compat.v1.ConfigProto()
+        config.graph_options.rewrite_options.disable_meta_optimizer = not optimize
+        self._session = tf.compat.v1.Session(graph=tf.Graph(), config=config)
         try:
             with self._session.graph.as_default():
                 tf.compat.v1.saved_model.load(self._session, ["serve"], str(version_dir))

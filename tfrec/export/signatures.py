@@ -61,7 +61,7 @@ class Signatures:
             scene[field.column] = values
         return scene
 
-    def _state(self, given: Tensors) -> tuple[Tensors, Callable[[tf.Tensor], tf.Tensor]]:
+    def state(self, given: Tensors) -> tuple[Tensors, Callable[[tf.Tensor], tf.Tensor]]:
         """The request's state, and the reader of its candidates' statistics."""
         blank = tf.fill(tf.shape(next(iter(given.values())))[:1], "")
         request = given if self._schema.has_items else {name: given[name] for name in self._table_request()}
@@ -88,12 +88,12 @@ class Signatures:
         return listed | {"count": tf.reduce_sum(tf.cast(real, tf.int32), axis=1), "relaxed": relaxed}
 
     def _retrieve(self, given: Tensors) -> Tensors:
-        retriever, (state, _) = self._funnel.retriever, self._state(given)
+        retriever, (state, _) = self._funnel.retriever, self.state(given)
         assert retriever
         return self._listing(*retriever.retrieve(state, self._funnel.request(state), {}), retriever.k)
 
     def _serving_default(self, given: Tensors) -> Tensors:
-        lists, relaxed = self._funnel.recommend(*self._state(given), {})
+        lists, relaxed = self._funnel.recommend(*self.state(given), {})
         return self._listing([*lists.values()][-1], relaxed, PAGE)
 
     def _recommend(self, given: Tensors) -> Tensors:
@@ -102,7 +102,7 @@ class Signatures:
             [require(tf.reduce_all((k >= 0) & (k <= MOST_RESULTS)), f"k must be from 1 to {MOST_RESULTS}")]
         ):
             k = tf.where(k == 0, PAGE, k)
-        lists, relaxed = self._funnel.recommend(*self._state(given), given | {"k": k})
+        lists, relaxed = self._funnel.recommend(*self.state(given), given | {"k": k})
         return self._listing([*lists.values()][-1], relaxed, MOST_RESULTS, k)
 
     def _candidates(self, given: Tensors, rows: tf.Tensor, statistics: tf.Tensor) -> Tensors:
@@ -111,7 +111,7 @@ class Signatures:
         return columns | {"rows": rows, "statistics": statistics}
 
     def _score(self, stage: Callable[..., Tensors], given: Tensors, *, new: bool) -> Tensors:
-        (state, read), ids = self._state(given), given["item_id"]
+        (state, read), ids = self.state(given), given["item_id"]
         request, rows = self._funnel.request(state), self._catalogue.rows(ids)
         described = (
             self._catalogue.describe(self._columns("item", given) | {"id": tf.reshape(ids, [-1])}) if new else None
@@ -131,7 +131,7 @@ class Signatures:
         return {name: each for name, each in (spec.REQUEST | spec.TIME).items() if roles[name]}
 
     def _predict_table(self, given: Tensors) -> Tensors:
-        state, read = self._state(given)
+        state, read = self.state(given)
         rows = tf.zeros_like(state["user"])[:, None]
         candidates = self._candidates(given, rows, read(rows)) | {"real": rows == 0}
         return self._probabilities(self._funnel.rank(self._funnel.request(state), candidates, {})["p"][:, 0])
@@ -180,7 +180,7 @@ class Signatures:
             "serving_default": (spec.REQUEST, self._serving_default),
             "retrieve": (spec.REQUEST, self._retrieve),
             "recommend": (context | spec.NARROWING | filters | fusion, self._recommend),
-            "query_vector": (context, lambda given: {"vector": funnel.request(self._state(given)[0])["vector"]}),
+            "query_vector": (context, lambda given: {"vector": funnel.request(self.state(given)[0])["vector"]}),
             "item_vector": ({"item_id": Input(tf.string)}, self._item_vector),
         }
 

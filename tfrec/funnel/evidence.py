@@ -21,6 +21,9 @@ class Evidence:
         self._retriever, self._schema = retriever, retriever.model.schema
         self._neighbours, self._popularity = Lookup(*neighbours), frozen(np.log1p(popularity, dtype=np.float32))
 
+    def popularity(self, rows: tf.Tensor) -> tf.Tensor:
+        return take(self._popularity, rows)
+
     def _history(self, inputs: Tensors, rows: tf.Tensor, vectors: tf.Tensor) -> list[tf.Tensor]:
         """How near the candidate is to the latest items, in the vector space and in what people take next."""
         past = pad_to(inputs["history_items"], _PAST_ITEMS)
@@ -31,7 +34,7 @@ class Evidence:
             tf.cast(past, tf.int64)[:, None] * OWNER_STRIDE + tf.cast(rows, tf.int64)[..., None]
         )
         shares = followed * tf.exp(-0.5 * take(self._popularity, past))[:, None]
-        signals = [take(self._popularity, rows)]
+        signals = []
         for values in (nearness, tf.math.log1p(followed), tf.math.log1p(4 * shares)):
             signals += [values[..., 0], values[..., 1], tf.reduce_max(values, -1), tf.reduce_sum(values * weights, -1)]
         return signals
@@ -55,7 +58,7 @@ class Evidence:
 
     def __call__(self, inputs: Tensors, candidates: Tensors, described: Tensors | None) -> tf.Tensor:
         """[B, N, signals], from the ranker's inputs."""
-        signals = [candidates["vector_score"], candidates["retrieval_score"]]
+        signals = [candidates["vector_score"], candidates["retrieval_score"], self.popularity(candidates["rows"])]
         if self._schema.has_history:
             signals += self._history(
                 inputs, candidates["rows"], self._retriever.item_vectors(candidates["rows"], described)

@@ -12,7 +12,9 @@ from tfrec.funnel.inputs import Inputs
 from tfrec.funnel.retriever import Retriever
 from tfrec.layers.base import MASKED, Tensors
 from tfrec.layers.fusion import FORMULAS
+from tfrec.layers.standing import standing
 from tfrec.layers.tensors import frozen, per_candidate, take, unflatten
+from tfrec.models.matcher import Matcher
 from tfrec.models.ranker import Ranker
 from tfrec.models.relevance import RelevanceHead
 from tfrec.models.three_tower import ThreeTower
@@ -32,6 +34,7 @@ class Funnel:
     retriever: Retriever | None = None
     evidence: Evidence | None = None
     ranker: Ranker | None = None
+    matcher: Matcher | None = None
     relevance: RelevanceHead | None = None
     preranker: ThreeTower | None = None
 
@@ -59,20 +62,29 @@ class Funnel:
         assert self.ranker and self.evidence
         inputs = self.inputs.pairs(request, candidates, described)
         logits = self.ranker(inputs)
+        scores = [candidates["retrieval_score"], logits[..., 0]]
         signals = [self.evidence(inputs, candidates, described), logits, inputs["pair_signals"]]
-        signals.append(per_candidate(request["request_signals"], logits))
+        if self.matcher:
+            scores += [candidates["word_score"], self.matcher(inputs)]
+            signals.append(scores[-1][..., None])
+        signals += [standing(scores, candidates["real"]), per_candidate(request["request_signals"], logits)]
         return {"signals": tf.concat(signals, axis=-1), "prior": self.prior(candidates), "logits": logits}
 
     def preranker_inputs(self, request: Tensors, candidates: Tensors, described: Tensors | None = None) -> Tensors:
+        assert self.evidence
         rows = candidates["rows"]
         items = described or self.inputs.catalogue.features(tf.reshape(rows, [-1]))
         inputs = request | {name: unflatten(items[name], rows) for name in ("item_codes", "item_numbers")}
         crosses = [self.inputs.candidate_statistics(candidates["statistics"])]
         if self.schema.has_history:
             crosses.append(self.inputs.history_signals(request, inputs["item_codes"]))
+        scores = [candidates["retrieval_score"], candidates["word_score"]]
         return inputs | {
             "cross_signals": tf.concat(crosses, axis=-1),
-            "retrieval_signals": tf.stack([candidates["vector_score"], candidates["word_score"]], axis=-1),
+            "retrieval_signals": tf.concat(
+                [tf.stack([*scores, self.evidence.popularity(rows)], axis=-1), standing(scores, candidates["real"])],
+                axis=-1,
+            ),
             "prior": self.prior(candidates),
         }
 

@@ -8,7 +8,7 @@ from tfrec.layers.base import MASKED
 from tfrec.layers.tensors import flatten_nonzero, frozen, spans, take
 from tfrec.layers.tokenizer import Vocabulary
 
-_K1, _B = 1.2, 0.5
+_K1, _B = 1.2, 0.3
 _PIECE_WEIGHT = 0.4
 # Beside an approximate vector index, each term is followed only into this many of its shortest items.
 _POSTINGS_READ = 2000

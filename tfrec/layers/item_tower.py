@@ -12,6 +12,8 @@ from tfrec.layers.feature_block import FeatureBlock
 from tfrec.layers.tensors import flatten_nonzero
 
 _NUMBER_DIM, _NUMBER_BINS = 8, 8
+# Adagrad's first steps are large, and must not swamp the text.
+ATTRIBUTE_SCALE = 0.3
 
 
 class _ItemTower(Layer):
@@ -67,8 +69,3 @@ class ItemTower(_ItemTower):
         if self.numbers and self.from_numbers:
             vectors += self.from_numbers(self.numbers(items))
         return vectors if text is None else vectors + text
-
-
-import os
-
-ATTRIBUTE_SCALE = float(os.environ.get("AS", 0.3))

@@ -12,9 +12,14 @@ def _ratio(part: tf.Tensor, whole: tf.Tensor) -> tf.Tensor:
     return part / tf.maximum(whole, 1.0)
 
 
+def same_words(query: tf.Tensor, titles: tf.Tensor) -> tf.Tensor:
+    """[B, N, Q, W]: 1 where a known word of the query [B, Q] is that of a title [B, N, W]."""
+    return as_float(tf.where(query > UNKNOWN_WORD, query, -1)[:, None, :, None] == titles[:, :, None])
+
+
 def query_match(query: tf.Tensor, shares: tf.Tensor, titles: tf.Tensor) -> tf.Tensor:
     """[B, N, 11] from query words [B, Q], their shares of the query's IDF, and item words [B, N, W]."""
-    same = as_float((query[:, None, :, None] == titles[:, :, None]) & (query > UNKNOWN_WORD)[:, None, :, None])
+    same = same_words(query, titles)
     in_title, in_query = tf.reduce_max(same, axis=3), tf.reduce_max(same, axis=2)
     query_length = tf.reduce_sum(as_float(query > 0), axis=1, keepdims=True)
     title_length = tf.reduce_sum(as_float(titles > 0), axis=2)

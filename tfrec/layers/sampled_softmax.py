@@ -51,7 +51,10 @@ class SampledSoftmax(Layer):
         negatives = tf.tensor_scatter_nd_update(tf.stop_gradient(scores), own, tf.fill(tf.shape(targets), MASKED))
         rank = tf.minimum(self.hard_negatives, tf.shape(scores)[1]) - 1
         threshold = tf.maximum(tf.raw_ops.NthElement(input=negatives, n=rank, reverse=True), MASKED / 2)
-        return tf.where(negatives >= threshold[:, None])
+        pairs = tf.where(negatives >= threshold[:, None])
+        # Ties at the threshold, as under a zero user vector, must not add more.
+        row_starts = tf.searchsorted(pairs[:, 0], pairs[:, 0])
+        return tf.boolean_mask(pairs, tf.range(tf.size(row_starts)) - row_starts <= rank)
 
     def _loss(self, y_true: tf.Tensor, y_pred: tf.Tensor, sample_weight: Candidates) -> tf.Tensor:
         targets, log_q, ignored, weights = sample_weight

@@ -5,7 +5,7 @@ is a character trigram of a spaced word, or an unspaced character or pair: piece
 and pieces together are *terms*, and share one vocabulary.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import tensorflow as tf
@@ -14,6 +14,7 @@ from tfrec.layers.base import Tensors
 from tfrec.layers.folding import UNSPACED, codepoints, units
 from tfrec.layers.lookup import Lookup
 from tfrec.layers.phrases import KEY_LIMIT, longest_matches, phrase_keys, unit_keys
+from tfrec.layers.spelling import near_keys
 from tfrec.layers.tensors import as_float, compact, frozen, shifted, take
 
 QUERY_CHARACTERS, TITLE_CHARACTERS, ITEM_CHARACTERS = 128, 160, 256
@@ -26,10 +27,15 @@ _SPACE = ord(" ")
 
 @dataclass(frozen=True)
 class Vocabulary:
-    """Term keys (words positive, pieces negative) and their IDFs, in id order from `FIRST_TERM`."""
+    """Term keys (words positive, pieces negative) and their IDFs, in id order from `FIRST_TERM`.
+
+    Commoner words have lower ids. `near_keys` lead from a misspelling to the `near_ids` of catalogue words.
+    """
 
     keys: np.ndarray
     idf: np.ndarray
+    near_keys: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))
+    near_ids: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int32))
 
     @property
     def size(self) -> int:
@@ -73,13 +79,23 @@ class Tokenizer:
     def __init__(self, vocabulary: Vocabulary) -> None:
         self.vocabulary = vocabulary
         self._ids = Lookup(vocabulary.keys, np.arange(FIRST_TERM, vocabulary.size, dtype=np.int32))
+        self._near = Lookup(vocabulary.near_keys, vocabulary.near_ids)
         self._idf = frozen(vocabulary.weights(1.0))
 
     def idf(self, ids: tf.Tensor) -> tf.Tensor:
         return take(self._idf, ids)
 
-    def _words(self, keys: Tensors) -> tf.Tensor:
-        single = tf.maximum(self._ids(keys["unit"]), tf.cast(keys["unit"] > 0, tf.int32) * UNKNOWN_WORD)
+    def unit_ids(self, keys: tf.Tensor) -> tf.Tensor:
+        return tf.maximum(self._ids(keys), tf.cast(keys > 0, tf.int32) * UNKNOWN_WORD)
+
+    def _corrected(self, ids: tf.Tensor, text_units: tf.Tensor) -> tf.Tensor:
+        """Reads each unknown word as the commonest catalogue word that is a letter away, if there is one."""
+        unknown = tf.where(ids == UNKNOWN_WORD)
+        near = self._near(near_keys(tf.gather_nd(text_units, unknown)))
+        best = tf.reduce_min(tf.where(near > 0, near, tf.int32.max), axis=1)
+        return tf.tensor_scatter_nd_update(ids, unknown, tf.where(best < tf.int32.max, best, UNKNOWN_WORD))
+
+    def _words(self, keys: Tensors, single: tf.Tensor) -> tf.Tensor:
         words = longest_matches(tf.concat([single[..., None], self._ids(keys["runs"][..., 1:])], axis=-1))
         return compact(words, words > 0)
 
@@ -90,13 +106,13 @@ class Tokenizer:
     def item(self, text: tf.Tensor) -> Tensors:
         """`words` in order, and the distinct `terms`."""
         keys = text_keys(units(text, ITEM_CHARACTERS))
-        words = self._words(keys)
+        words = self._words(keys, self.unit_ids(keys["unit"]))
         return {"words": words[:, :ITEM_WORDS], "terms": self._terms(keys, words)}
 
     def query(self, text_units: tf.Tensor) -> Tensors:
         """The same, with hashed `characters` and adjacent `pairs`."""
         keys = text_keys(text_units)
-        words = self._words(keys)
+        words = self._words(keys, self._corrected(self.unit_ids(keys["unit"]), text_units))
         codes = compact(keys["codes"], keys["codes"] > 0)
         following = shifted(codes, 1)
 

@@ -1,11 +1,15 @@
 """Learns the term vocabulary, Chinese and Japanese words included, from the catalogue and the queries."""
 
+from dataclasses import replace
+
 import numpy as np
 import polars as pl
 import tensorflow as tf
 
 from tfrec.data.timeline import find
 from tfrec.layers.folding import units
+from tfrec.layers.phrases import unit_keys
+from tfrec.layers.spelling import near_keys
 from tfrec.layers.tensors import CHUNK, chunked
 from tfrec.layers.tokenizer import FIRST_TERM, ITEM_CHARACTERS, LONGEST_WORD, Tokenizer, Vocabulary, text_keys
 
@@ -42,16 +46,23 @@ def _candidate_keys(texts: tf.Tensor, *, learn_words: bool) -> np.ndarray:
     return np.concatenate([*words, totals["key"].to_numpy()])[:_MAX_TERMS]
 
 
-def _with_idf(keys: np.ndarray, items: tf.Tensor) -> Vocabulary:
-    tokenizer = Tokenizer(Vocabulary(keys, np.zeros(len(keys))))
-    chunks = chunked(lambda text: tokenizer.item(text)["terms"])(items)
-    having = sum(np.bincount(terms.ravel(), minlength=tokenizer.vocabulary.size) for terms in chunks)[FIRST_TERM:]
-    return Vocabulary(keys, np.log1p((len(items) - having + 0.5) / (having + 0.5)).astype(np.float32))
-
-
 def learn_vocabulary(items: tf.Tensor, queries: tf.Tensor) -> Vocabulary:
     """IDFs are BM25's, over the items."""
-    return _with_idf(_candidate_keys(tf.concat([queries, items], 0), learn_words=True), items)
+    keys = _candidate_keys(tf.concat([queries, items], 0), learn_words=True)
+    tokenizer = Tokenizer(Vocabulary(keys, np.zeros(len(keys))))
+
+    def describe(text: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
+        distinct = tf.unique(tf.reshape(units(text, ITEM_CHARACTERS), [-1])).y
+        return tokenizer.item(text)["terms"], tokenizer.unit_ids(unit_keys(distinct)), near_keys(distinct)
+
+    having, spellings = np.zeros(tokenizer.vocabulary.size, np.int64), []
+    for terms, ids, near in chunked(describe)(items):
+        having += np.bincount(terms.ravel(), minlength=len(having))
+        pairs = pl.DataFrame({"key": near.ravel(), "id": ids.repeat(near.shape[1])})
+        spellings.append(pairs.filter(pl.col("key") > 0, pl.col("id") >= FIRST_TERM).unique())
+    commonest = pl.concat(spellings).group_by("key").min().sort("key")
+    idf = np.log1p((len(items) - having + 0.5) / (having + 0.5))[FIRST_TERM:].astype(np.float32)
+    return Vocabulary(keys, idf, commonest["key"].to_numpy(), commonest["id"].to_numpy())
 
 
 def extend_vocabulary(vocabulary: Vocabulary, new_items: tf.Tensor) -> Vocabulary:
@@ -59,4 +70,4 @@ def extend_vocabulary(vocabulary: Vocabulary, new_items: tf.Tensor) -> Vocabular
     keys = _candidate_keys(new_items, learn_words=False)
     keys = keys[~find(np.sort(vocabulary.keys), keys)[1]]
     rare = np.full(len(keys), vocabulary.idf.max(initial=1), np.float32)
-    return Vocabulary(np.concatenate([vocabulary.keys, keys]), np.concatenate([vocabulary.idf, rare]))
+    return replace(vocabulary, keys=np.concatenate([vocabulary.keys, keys]), idf=np.concatenate([vocabulary.idf, rare]))

@@ -16,19 +16,21 @@ def is_table(variable: tf.Variable) -> bool:
 
 @keras.saving.register_keras_serializable("tfrec")
 class AdamWithAdagradTables(keras.optimizers.legacy.Optimizer):
-    """Adam on dense weights, and Adagrad on the looked-up rows of embedding tables. Adam would move every row."""
+    """AdamW on dense weights, and Adagrad on the looked-up rows of embedding tables. Adam would move every row."""
 
     def __init__(
         self,
         learning_rate: float = 0.002,
         table_learning_rate: float = 0.05,
         table_accumulator: float = 1e-6,
+        weight_decay: float = 0.0,
         name: str = "AdamWithAdagradTables",
         **kwargs: Any,
     ) -> None:
         super().__init__(name, **kwargs)
         self._set_hyper("learning_rate", learning_rate)
         self.table_learning_rate, self.table_accumulator = table_learning_rate, table_accumulator
+        self.weight_decay = weight_decay
 
     def _create_slots(self, variables: list[tf.Variable]) -> None:
         for variable in variables:
@@ -45,6 +47,8 @@ class AdamWithAdagradTables(keras.optimizers.legacy.Optimizer):
 
     def _resource_apply_dense(self, grad: tf.Tensor, var: tf.Variable, apply_state: dict) -> tf.Operation:
         state = apply_state[var.device, var.dtype.base_dtype]
+        if self.weight_decay and "kernel" in var.name:
+            var.assign_sub(state["lr_t"] * self.weight_decay * var)
         return tf.raw_ops.ResourceApplyAdam(
             var=var.handle,
             m=self.get_slot(var, "momentum").handle,
@@ -76,6 +80,7 @@ class AdamWithAdagradTables(keras.optimizers.legacy.Optimizer):
             "learning_rate": self._serialize_hyperparameter("learning_rate"),
             "table_learning_rate": self.table_learning_rate,
             "table_accumulator": self.table_accumulator,
+            "weight_decay": self.weight_decay,
         }
 
 
@@ -103,5 +108,6 @@ def make_optimizer(settings: Training) -> keras.optimizers.legacy.Optimizer:
         settings.learning_rate,
         settings.table_learning_rate,
         settings.table_accumulator,
+        settings.weight_decay,
         gradient_transformers=transformers,
     )

@@ -64,7 +64,7 @@ class Ranker(Model):
     """Inputs to raw logits [B, N, tasks]; `calibration` makes them probabilities. Subclasses supply `bottom`.
 
     Targets and sample weights are [B, N, tasks]. A log without tasks trains one head, by softmax over each request's
-    candidates. `keep_negatives` is the rate at which the training rows were sampled.
+    candidates, and its targets are [B, N]. `keep_negatives` is the rate at which the training rows were sampled.
     """
 
     def __init__(self, schema: Schema, settings: RankerSettings, keep_negatives: float = 1.0, **kwargs: Any) -> None:
@@ -103,7 +103,7 @@ class Ranker(Model):
         self, inputs: Tensors, targets: tf.Tensor, outputs: tf.Tensor, weights: tf.Tensor | None
     ) -> tf.Tensor:
         if not self.schema.labelled:
-            return list_loss(outputs[..., 0] + inputs["log_weight"], as_float(targets[..., 0]))
+            return list_loss(outputs[..., 0] + inputs["log_weight"], as_float(targets))
         return task_loss(self.schema, outputs, as_float(targets), weights)
 
 

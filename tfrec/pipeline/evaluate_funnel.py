@@ -49,7 +49,9 @@ class FunnelEvaluation:
         vectors, words = self._retriever.channels(request)
         scores = {"popularity": tf.zeros_like(vectors) + as_float(self._popularity)}
         if self._funnel.inputs.catalogue.word_index:
-            scores |= {"bm25": tf.where(words > 0, words, MASKED), "vectors": vectors}
+            # A keyword engine would show popular items for a query that is empty or matches nothing.
+            unmatched = tf.reduce_max(words, axis=1, keepdims=True) <= 0
+            scores |= {"bm25": tf.where(unmatched, scores["popularity"], words), "vectors": vectors}
         excluded, lists = self._retriever.narrowing.excluded(state, request, {}), {}
         for name, values in scores.items():
             rows = top_rows(

@@ -71,6 +71,7 @@ class Examples:
         """Each row's own item as a list of one candidate."""
         candidates = {f"candidate_{name}": values[rows] for name, values in self._encoded["candidate"].items()}
         candidates |= {"rows": self._columns["item"][rows], "statistics": self.prepared.candidate_statistics[rows]}
+        candidates["real"] = np.ones(len(rows), bool)
         if self.schema.has_position:
             candidates["position"] = self._positions[rows]
         return {name: values[:, None] for name, values in candidates.items()}

@@ -3,7 +3,7 @@
 Rankers meet retrieved candidates in service, and logs do not hold them.
 """
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,8 +20,7 @@ _REQUESTS_AT_ONCE = 64
 _STALE = 0.3
 
 
-@dataclass(frozen=True)
-class Lists:
+class Lists(NamedTuple):
     """One batch. `candidates` also has `log_weight`: the log of how many retrieved items each stands for."""
 
     state: Arrays
@@ -71,18 +70,3 @@ def sample_lists(title: str, funnel: Funnel, examples: Examples, requests: Reque
             lists.append(Lists(state, candidates, np.take_along_axis(targets, columns, axis=1).astype(np.float32)))
             progress.advance(len(places))
     return lists
-
-
-def estimated_ranks(scores: np.ndarray, log_weights: np.ndarray) -> np.ndarray:
-    """[B, N]: how many retrieved items score above each sampled one."""
-    order = np.argsort(-np.where(log_weights > MASKED / 2, scores, -np.inf), axis=1, kind="stable")
-    weights = np.take_along_axis(np.exp(log_weights), order, axis=1)
-    ranks = np.empty_like(weights)
-    np.put_along_axis(ranks, order, np.cumsum(weights, axis=1) - weights, axis=1)
-    return ranks
-
-
-def discounted_gain(scores: np.ndarray, log_weights: np.ndarray, targets: np.ndarray) -> np.ndarray:
-    """For each request, the mean over its targets of `1 / log2(2 + rank)`."""
-    gains = targets / np.log2(2 + estimated_ranks(scores, log_weights))
-    return gains.sum(axis=1) / np.maximum(targets.sum(axis=1), 1)

@@ -19,6 +19,7 @@ from tfrec.pipeline.examples import Examples
 from tfrec.pipeline.indexing import add_index
 from tfrec.pipeline.predict import predictions
 from tfrec.pipeline.progress import step
+from tfrec.pipeline.report import render_report
 from tfrec.pipeline.run_folder import Run, write_atomically
 from tfrec.pipeline.train import train
 from tfrec.pipeline.trained import Trained, assemble
@@ -63,6 +64,7 @@ class LoadedRun:
         measured = evaluate(self.funnel, self.examples, self.index, SPLITS.index(split) if split else None)
         measured["curves"] = self.trained.curves
         write_atomically(self.run.path / "metrics.json", json.dumps(measured, indent=1, ensure_ascii=False))
+        write_atomically(self.run.path / "report.html", render_report(measured))
         return measured
 
     def export(self, base: Path | None = None) -> Path:

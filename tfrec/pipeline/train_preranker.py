@@ -22,7 +22,7 @@ def train_preranker(
     config, labelled = funnel.config, examples.schema.labelled
 
     def on_shown(state: Tensors, shown: Tensors) -> Tensors:
-        unscored = dict.fromkeys(("vector_score", "word_score", "retrieval_score"), tf.zeros(tf.shape(shown["rows"])))
+        unscored = dict.fromkeys(("word_score", "retrieval_score"), tf.zeros(tf.shape(shown["rows"])))
         return on_retrieved(state, shown | unscored)
 
     def on_retrieved(state: Tensors, candidates: Tensors) -> Tensors:
@@ -30,11 +30,9 @@ def train_preranker(
         return funnel.preranker_inputs(funnel.inputs.request(state), candidates) | extras
 
     adapt(model, on_shown, examples, config.seed)
-    scores = [
-        np.stack([each.candidates[f"{name}_score"][each.candidates["real"]] for name in ("vector", "word")], -1)
-        for each in lists
-    ]
-    model.signals["retrieval_signals"].adapt(np.concatenate(scores))
+    signals = traced(lambda state, candidates: on_retrieved(state, candidates)["retrieval_signals"])
+    sample = [signals(each.state, each.candidates)[each.candidates["real"]] for each in lists[::_CHECKED_EVERY]]
+    model.signals["retrieval_signals"].adapt(np.concatenate(sample))
     if labelled:
         once = config.preranker.model_copy(update={"epochs": min(1, config.preranker.epochs)})
         fit_on_labels("Training the pre-ranker", model, on_shown, examples, once, config)

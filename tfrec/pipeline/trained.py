@@ -24,6 +24,7 @@ from tfrec.funnel.narrowing import Narrowing
 from tfrec.funnel.retriever import Retriever
 from tfrec.layers.tokenizer import Vocabulary
 from tfrec.layers.vocabulary import extend_vocabulary
+from tfrec.models.matcher import Matcher
 from tfrec.models.mgdspr import MGDSPR
 from tfrec.models.mmoe import MMoE
 from tfrec.models.relevance import RelevanceHead
@@ -31,12 +32,12 @@ from tfrec.models.shared_bottom import SharedBottom
 from tfrec.models.three_tower import ThreeTower
 
 _RANKERS = {"mmoe": MMoE, "shared_bottom": SharedBottom}
-_RELEVANCE_SIZES = [64, 32]
+_SMALL_NETWORK = [64, 32]
 
 
 @dataclass
 class Trained:
-    """`models` has those of `retrieval`, `ranker`, `relevance` and `preranker` that the stages call for."""
+    """`models` has those of `retrieval`, `ranker`, `matcher`, `relevance` and `preranker` that the stages call for."""
 
     models: dict[str, keras.Model]
     terms: Vocabulary | None
@@ -51,7 +52,9 @@ class Trained:
         if "ranker" in config.stages:
             models["ranker"] = _RANKERS[config.ranker.model](schema, config.ranker, keep, name="ranker")
         if len(models) == 2:
-            models["relevance"] = RelevanceHead(_RELEVANCE_SIZES, name="relevance")
+            models["relevance"] = RelevanceHead(_SMALL_NETWORK, name="relevance")
+            if terms and schema.has_query:
+                models["matcher"] = Matcher(terms.size, _SMALL_NETWORK, name="matcher")
         if "preranker" in config.stages:
             models["preranker"] = ThreeTower(schema, config.preranker, keep, name="preranker")
         return cls(models, terms)
@@ -59,7 +62,7 @@ class Trained:
     def save(self, folder: Path) -> None:
         tf.train.Checkpoint(**self.models).write(str(folder / "weights"))
         if self.terms:
-            np.savez(folder / "terms.npz", keys=self.terms.keys, idf=self.terms.idf)
+            np.savez(folder / "terms.npz", **vars(self.terms))
         (folder / "training.json").write_text(json.dumps({"word_weight": self.word_weight, "curves": self.curves}))
 
     @classmethod
@@ -105,7 +108,7 @@ def add_retrieval(funnel: Funnel, trained: Trained, prepared: Prepared) -> None:
 
 def assemble(config: Config, prepared: Prepared, trained: Trained, *, with_test: bool, users: bool = True) -> Funnel:
     inputs = make_inputs(config, prepared, trained.terms, with_test=with_test, users=users)
-    funnel = Funnel(config, inputs, ranker=trained.models.get("ranker"), relevance=trained.models.get("relevance"))
+    funnel = Funnel(config, inputs, **{name: trained.models.get(name) for name in ("ranker", "matcher", "relevance")})
     if "retrieval" in trained.models:
         add_retrieval(funnel, trained, prepared)
     if "preranker" in trained.models:

@@ -1,0 +1,42 @@
+"""Recommendations from a run's newest export, as a table."""
+
+import numpy as np
+import polars as pl
+import tensorflow as tf
+
+from tfrec.errors import UserError
+from tfrec.export.session import LoadedModel, brief
+from tfrec.export.versions import latest
+from tfrec.pipeline.progress import step
+from tfrec.pipeline.run_folder import Run
+
+_REQUESTS_AT_ONCE = 32
+
+
+def titles(run: Run) -> pl.DataFrame:
+    """`item_id`, and `title` if the catalogue has one."""
+    items = pl.read_parquet(run.part("prepared", run.config()) / "items.parquet")
+    return items.select(pl.col("id").alias("item_id"), pl.col("^title$"))
+
+
+def recommendations(run: Run, requests: list[tuple[str, str]], k: int) -> pl.DataFrame:
+    """One row for each result of each (user, query), in order."""
+    frames = []
+    with step("Recommending", len(requests)) as progress, LoadedModel(latest(run.serving_base(run.config()))) as model:
+        for start in range(0, len(requests), _REQUESTS_AT_ONCE):
+            users, queries = np.array(requests[start : start + _REQUESTS_AT_ONCE], object).T
+            try:
+                outputs = model.run("recommend", {"user_id": users, "query": queries, "k": np.full(len(users), k)})
+            except tf.errors.InvalidArgumentError as error:
+                raise UserError(brief(error)) from None
+            request, place = np.nonzero(outputs["item_id"] != b"")
+            columns = {"user_id": users[request].tolist(), "query": queries[request].tolist(), "rank": place + 1}
+            columns["item_id"] = [item.decode() for item in outputs["item_id"][request, place]]
+            columns |= {
+                name: outputs[name][request, place] for name in ["score", *(n for n in outputs if n.startswith("p_"))]
+            }
+            frames.append(
+                pl.DataFrame(columns, schema_overrides=dict.fromkeys(("user_id", "query", "item_id"), pl.String))
+            )
+            progress.advance(len(users))
+    return pl.concat(frames).join(titles(run), "item_id", "left", maintain_order="left")
