@@ -180,7 +180,6 @@ def test_a_named_brand_keeps_other_brands_out(served, shop):
         ("recommend", {"k": np.int32([-1])}, "k must be"),
         ("recommend", {"weights": np.ones((1, 2), np.float32)}, "weights must have 3 columns"),
         ("retrieve", {"query": np.array([b"a" * 5000], object)}, "at most 4096 bytes"),
-        ("retrieve", {"query": np.array([[b"a"]], object)}, "query must have rank 1"),
         (
             "retrieve",
             {"query": np.array([b"a"] * 2, object), "user_id": np.array([b""] * 3, object)},
@@ -208,6 +207,10 @@ def test_a_stock_grpc_client_gets_the_same_answer(served, version, regulars):
     for name, value in (("user_id", regulars[0]), ("query", "shoes")):
         request.inputs[name].CopyFrom(tf.make_tensor_proto([value]))
     with Server(version.parent, "shop") as server, grpc.insecure_channel(server.address) as channel:
-        response = prediction_service_pb2_grpc.PredictionServiceStub(channel).Predict(request, timeout=60)
+        stub = prediction_service_pb2_grpc.PredictionServiceStub(channel)
+        response = stub.Predict(request, timeout=60)
+        request.inputs["query"].CopyFrom(tf.make_tensor_proto([["shoes"]]))
+        with pytest.raises(grpc.RpcError, match="query must have rank 1"):
+            stub.Predict(request, timeout=60)
     outputs = {name: tf.make_ndarray(tensor) for name, tensor in response.outputs.items()}
     assert differences(served.run("serving_default", {"user_id": regulars[:1], "query": ["shoes"]}), outputs) == []

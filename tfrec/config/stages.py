@@ -85,7 +85,7 @@ class Retrieval(Training):
     word_weight: NonNegativeFloat | None = None
 
     dim: PositiveInt = 128
-    term_scale: PositiveFloat = 0.2
+    term_scale: PositiveFloat = 0.08
     width: PositiveInt = 32
     heads: PositiveInt = 2
     dropout: float = Field(0.2, ge=0, lt=1)

@@ -23,10 +23,10 @@ _MAX_AUDIENCE_VALUES = 12
 class Log:
     """`events` has one row per impression; the other frames start with a blank row and end with `in_test_only` rows.
 
-    Columns of `events`: `split`, `item`, `user`, `query`, `scene` (row numbers), `request` (the first of the rows judged together),
-    `time`, `as_of` (the start of the row's request), and the `position`, `label/`, `known/`, `scene/` and `candidate/`
-    columns of the checked table. `items`, `users` and `queries` have a `part/<name>` column for each part of a
-    statistic's key that they determine.
+    Columns of `events`: `split`, `item`, `user`, `query`, `scene` (row numbers), `request` (the first of the rows
+    judged together), `time`, `as_of` (the start of the row's request), and the `position`, `label/`, `known/`, `scene/`
+    and `candidate/` columns of the checked table. `items`, `users` and `queries` have a `part/<name>` column for each
+    part of a statistic's key that they determine.
     """
 
     events: pl.DataFrame

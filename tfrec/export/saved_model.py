@@ -28,7 +28,7 @@ def _warm_up_request(inputs: Inputs, funnel: Funnel) -> dict[str, np.ndarray]:
             ids = items["id"].to_numpy()
             values = np.stack([ids, ids[::-1]]) if each.per_candidate else ids[[0, -1]]
         elif each.unset is None:
-            values = np.float32([[0.1, 0.5], [0.3, 0.2]])
+            values = np.array([[0.1, 0.5], [0.3, 0.2]], np.float32)
         else:
             values = np.repeat(each.default().numpy(), _WARM_UP_ROWS, axis=0)
         request[name] = values

@@ -1,4 +1,4 @@
-"""What retrieval knows about a candidate beyond its score. Only the relevance head, fitted on held-out requests, reads it."""
+"""What retrieval knows about a candidate beyond its score. It is memorised on training rows, as that score is."""
 
 import numpy as np
 import tensorflow as tf

@@ -98,8 +98,8 @@ class Funnel:
     ) -> Tensors:
         """From calibrated `logits` and the relevance logits `wanted`: `p`, `relevance` and the `score`.
 
-        `wanted` is the log chance of being the first task's positive. Less the log of that task's probability once shown,
-        it is the log chance of belonging on the page. Scaled so that the best candidate has 1, that is `relevance`.
+        `wanted` is the log chance of being the first task's positive. Less the log of that task's probability once
+        shown, it is the log chance of belonging on the page. `relevance` is that chance over the best candidate's.
         """
         real, rows = candidates["real"], candidates["rows"]
         p = tf.where(real[..., None], tf.sigmoid(logits), 0.0)

@@ -68,8 +68,8 @@ def _found(matches: Callable[[tf.Tensor], tf.Tensor], texts: tf.Tensor, limit: i
 class KeyTerms:
     """An item passes if, of each kind of key term in the query, it has at least one.
 
-    An item has a term if its text does, but one with a brand of its own has no other brand. `positives` (`query`, `item`
-    row, `count`) are the training split's.
+    An item has a term if its text does, but one with a brand of its own has no other brand. `positives` (`query`,
+    `item` row, `count`) are the training split's.
     """
 
     def __init__(self, catalogue: Catalogue, settings: Relevance, positives: pl.DataFrame) -> None:

@@ -51,9 +51,15 @@ class Retriever:
 
     def score(self, request: Tensors, rows: tf.Tensor, described: Tensors | None = None) -> Tensors:
         """Both channels' scores for any items. `described` are their features, if they are not the catalogue's."""
-        items = described or self._catalogue.features(tf.reshape(rows, [-1]))
-        vector_score = inner_products(request["vector"], self.item_vectors(rows, described))
-        return self._merged(rows, vector_score, self._inputs.word_scores(request, rows, items))
+        words = self._catalogue.word_index
+        if words and self.index is self.exact and not described:
+            # In a small catalogue the query's postings are fewer than the candidates' terms.
+            word_score = gather_each(words.scores(request["query_terms"]), rows)
+        else:
+            word_score = self._inputs.word_scores(
+                request, rows, described or self._catalogue.features(tf.reshape(rows, [-1]))
+            )
+        return self._merged(rows, inner_products(request["vector"], self.item_vectors(rows, described)), word_score)
 
     def channels(self, request: Tensors) -> tuple[tf.Tensor, tf.Tensor]:
         """Both channels' scores for every row."""
@@ -89,7 +95,7 @@ class Retriever:
         return tf.cond(tf.reduce_any(narrow), exact_where_narrow, lambda: pool)
 
     def retrieve(self, state: Tensors, request: Tensors, narrowing: Tensors) -> tuple[Tensors, tf.Tensor]:
-        """The best k candidates, and whether [B] too few had the key terms to fill the page, so the others were kept."""
+        """The best k candidates, and whether [B] others were kept because too few had the key terms to fill a page."""
         excluded = self.narrowing.excluded(state, request, narrowing)
         pool = self._pool(request, narrowing, self.k + tf.shape(excluded)[1])
         real = (pool["rows"] > 0) & ~contains(excluded, pool["rows"])

@@ -9,7 +9,8 @@ from tfrec.layers.base import MASKED
 from tfrec.layers.tensors import frozen, take
 
 _BLOCK = 32
-_ROWS_PER_PARTITION = 256
+# Times the square root of the number of items.
+_PARTITIONS_PER_ROOT = 2
 
 
 class PartitionedIndex:
@@ -21,7 +22,7 @@ class PartitionedIndex:
     def __init__(self, vectors: tf.Variable, listed: tf.Tensor) -> None:
         rows = np.flatnonzero(listed)
         points = vectors.numpy()[rows]
-        leaves = max(1, min(len(rows) // 16, max(len(rows) // _ROWS_PER_PARTITION, round(len(rows) ** 0.5))))
+        leaves = max(1, min(len(rows) // 16, round(_PARTITIONS_PER_ROOT * len(rows) ** 0.5)))
         state = scann_tree(points, leaves).score_brute_force().build().serialize_to_module()
         _, partition, sizes = np.unique(state.datapoint_to_token.numpy(), return_inverse=True, return_counts=True)
         order, blocks = np.argsort(partition, kind="stable"), -(-sizes // _BLOCK)

@@ -17,7 +17,7 @@ _POSTINGS_READ = 2000
 class WordIndex:
     """BM25 on words and pieces, as a share of the query's own weight, so that scores compare across queries:
 
-        score = sum over shared terms of idf / sum over the query's terms of idf * (k1 + 1) / (1 + k1 (1 - b + b len / mean))
+        score = (idf of the shared terms / idf of the query's terms) * (k1 + 1) / (1 + k1 (1 - b + b len / mean))
 
     A term counts once in an item: repeating a word in a title earns nothing. `terms` lists each item's distinct terms,
     item after item, and `lengths` says how many each has. Queries [B, T] are distinct terms, largest first.

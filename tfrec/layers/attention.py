@@ -12,7 +12,7 @@ from tfrec.layers.tensors import masked_softmax
 class ZeroAttention(Layer):
     """`softmax(Q [0; S]^T + bias) [0; S]` for queries [B, G, d], states [B, L, d] and a mask [B, L].
 
-    The zero vector takes the weight that no state deserves, so an unrelated history adds nothing (Ai et al., CIKM 2019).
+    The zero vector takes the weight that no state deserves, so an unrelated history adds nothing.
     """
 
     def __init__(self, zero_vector: bool = True, **kwargs: Any) -> None:

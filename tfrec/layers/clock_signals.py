@@ -18,9 +18,8 @@ _THURSDAY = 3  # of 1 January 1970, with Monday as 0
 
 def _zone_changes(time_zone: str) -> tuple[np.ndarray, np.ndarray]:
     """When the zone's offset from UTC changes, and the offsets before, between and after."""
-    hours = pl.datetime_range(
-        *(datetime(year, 1, 1, tzinfo=UTC) for year in (_FIRST_YEAR, _LAST_YEAR)), "1h", eager=True
-    )
+    first, last = (datetime(year, 1, 1, tzinfo=UTC) for year in (_FIRST_YEAR, _LAST_YEAR))
+    hours = pl.datetime_range(first, last, "1h", eager=True)
     utc = hours.dt.epoch("ms").to_numpy()
     offsets = hours.dt.convert_time_zone(time_zone).dt.replace_time_zone(None).dt.epoch("ms").to_numpy() - utc
     changed = np.flatnonzero(np.diff(offsets, prepend=offsets[0] - 1))

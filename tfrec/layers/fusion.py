@@ -81,7 +81,7 @@ class PowerProduct(Fusion):
 
 
 class PricePowerProduct(PowerProduct):
-    """`price ^ a_0 * prod p_i ^ a_i`. A missing price is the mean of the request's other prices, or 1 if it has none."""
+    """`price ^ a_0 * prod p_i ^ a_i`. A missing price is the mean of the request's others, or 1 if it has none."""
 
     def score(self, p: tf.Tensor, w: tf.Tensor, a: tf.Tensor, real: tf.Tensor, price: tf.Tensor | None) -> tf.Tensor:
         if price is None:

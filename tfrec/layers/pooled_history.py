@@ -12,6 +12,8 @@ from tfrec.layers.base import Layer
 # How fast each pool forgets at the start, per action back: a long memory and a short one.
 _RECENCY = (0.1, 1.0)
 _START_SHARE = 0.4
+# At the start, a past item ties with the zero vector when its cosine with the query is `_RELATED`.
+_SHARPNESS, _RELATED = 8.0, 0.35
 
 
 class PooledHistory(Layer):
@@ -31,8 +33,8 @@ class PooledHistory(Layer):
             return self.add_weight(name, start.shape, initializer=keras.initializers.Constant(start))
 
         self.recency = weight("recency", recency / 10)
-        self.sharpness = weight("sharpness", np.full((pools, 1), 0.3))
-        self.query_bias = weight("query_bias", np.full((pools, 1), -0.1))
+        self.sharpness = weight("sharpness", np.full((pools, 1), _SHARPNESS / 10))
+        self.query_bias = weight("query_bias", np.full((pools, 1), -_SHARPNESS * _RELATED / 10))
         self.bonus = weight("bonus", np.zeros((actions, pools)))
         self.kernel = weight("kernel", identities)
         self.attention = ZeroAttention(zero_vector)

@@ -1,6 +1,5 @@
 """The losses of the ranking stages."""
 
-import numpy as np
 import tensorflow as tf
 
 from tfrec.features.schema import Schema
@@ -15,7 +14,7 @@ def task_loss(schema: Schema, logits: tf.Tensor, targets: tf.Tensor, weights: tf
     losses = tf.nn.sigmoid_cross_entropy_with_logits(targets, logits) * tf.stack(counted, axis=-1)
     if weights is not None:
         losses *= tf.cast(weights, tf.float32)[(..., *[None] * (3 - weights.shape.rank))]
-    return tf.reduce_mean(tf.reduce_sum(losses * np.float32([task.weight for task in schema.tasks]), axis=-1))
+    return tf.reduce_mean(tf.reduce_sum(losses * [task.weight for task in schema.tasks], axis=-1))
 
 
 def list_loss(logits: tf.Tensor, targets: tf.Tensor) -> tf.Tensor:

@@ -97,7 +97,7 @@ class MGDSPR(Model):
         ]
         self.profile_to_width = Dense(width) if self.profile else None
         self.cls = self.add_weight("cls", (1, width), initializer="random_normal")
-        granularities = [name for name in settings.granularities if name != "history" or schema.has_history]
+        granularities: list[str] = [name for name in settings.granularities if name != "history" or schema.has_history]
         asks = schema.has_query and granularities not in ([], ["mix"])
         self.query_unit = QueryUnit(width, settings.heads, granularities) if asks else None
         self.word_to_width = Dense(width) if asks and width != dim else None
@@ -156,13 +156,13 @@ class MGDSPR(Model):
             query |= {"history": history, "real_history": past[..., 0] > 0}
         return self.query_unit(query)
 
-    def _recent(self, inputs: Tensors, past: Tensors) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
+    def recent(self, inputs: Tensors, past: Tensors) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
         columns = past["index"], inputs["history_actions"], inputs["history_real"]
         index, actions, real = (column[:, : self.settings.windows.length] for column in columns)
         return tf.gather(self.drop(past["vectors"]), index), actions, real
 
     def user_vectors(self, inputs: Tensors, past: Tensors) -> tf.Tensor:
-        """[B, dim]. `past` has the `codes` and `vectors` of some items, and the history [B, L] as an `index` into them."""
+        """[B, dim]. `past` has some items' `codes` and `vectors`, and the history [B, L] as an `index` into them."""
         cls = tf.tile(self.cls, [tf.shape(inputs["user_codes"])[0], 1])
         if self.profile_to_width:
             profile = inputs | {"user_codes": inputs["user_codes"][:, self._skipped_id :]}
@@ -179,7 +179,7 @@ class MGDSPR(Model):
             query = self.query_direction(inputs)
             vector += query
             if self.pooled_history:
-                vector += self.pooled_history(query, *self._recent(inputs, past))
+                vector += self.pooled_history(query, *self.recent(inputs, past))
         return self._finish(vector)
 
     def call(self, inputs: Tensors) -> Tensors:

@@ -44,6 +44,7 @@ class RankerInput(Layer):
 
     def _attributes(self, codes: tf.Tensor) -> tf.Tensor:
         embedding, slots = self.blocks["item"].codes, list(self.schema.item_slots(*MATCHED_ATTRIBUTES).values())
+        assert embedding
         vectors = embedding.table(embedding.rows(tf.gather(codes, slots, axis=2), slots))
         return tf.reshape(vectors, [tf.shape(codes)[0], tf.shape(codes)[1], len(slots) * embedding.dim])
 

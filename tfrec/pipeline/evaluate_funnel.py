@@ -2,6 +2,7 @@
 
 import time
 from collections import defaultdict
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -62,7 +63,8 @@ class FunnelEvaluation:
             )
         return lists
 
-    def _batches(self, times: np.ndarray) -> Any:
+    def batches(self, times: np.ndarray) -> Iterator[tuple[np.ndarray, Arrays, Arrays, Arrays]]:
+        """The first requests, one for each time: their places, state, model inputs and retrieved candidates."""
         rows = self._requests.rows[: len(times)]
         for places, state, partition in self._examples.replayed(rows, times, _REQUESTS_AT_ONCE):
             request, retrieved = self._retrieve(state)
@@ -73,7 +75,7 @@ class FunnelEvaluation:
         """Each list's item rows [requests, length], with state as of `times`."""
         parts, order = defaultdict(list), []
         with step(title, len(times)) as progress:
-            for places, state, request, retrieved in self._batches(times):
+            for places, state, request, retrieved in self.batches(times):
                 lists = (self._baselines(state, request) if baselines else {}) | {"retrieval": retrieved["rows"]}
                 for name, rows in (lists | self._refine(request, retrieved)).items():
                     parts[name].append(rows)
@@ -106,10 +108,10 @@ class FunnelEvaluation:
             slices["rare queries"] = requests_in_training("query") < _RARE_QUERY_REQUESTS
         return {name: chosen for name, chosen in slices.items() if chosen.any()}
 
-    def _consistency(self) -> dict[str, float]:
+    def consistency(self) -> dict[str, float]:
         """The share of the ranker's top 10 of all retrieved candidates that each order's top `keep` holds."""
         shares, keep = defaultdict(list), self._funnel.config.preranker.keep
-        for _, _, request, retrieved in self._batches(self._examples.times(self._requests.rows[:_COMPARED_REQUESTS])):
+        for _, _, request, retrieved in self.batches(self._examples.times(self._requests.rows[:_COMPARED_REQUESTS])):
 
             def top(scores: np.ndarray, k: int, retrieved: Arrays = retrieved) -> np.ndarray:
                 return keep_best({name: retrieved[name] for name in ("rows", "real", "passes")} | {"score": scores}, k)[
@@ -125,7 +127,7 @@ class FunnelEvaluation:
 
     def _milliseconds(self) -> dict[str, float]:
         """Medians for one request, called from Python."""
-        _, state, request, retrieved = next(self._batches(self._examples.times(self._requests.rows[:1])))
+        _, state, request, retrieved = next(self.batches(self._examples.times(self._requests.rows[:1])))
         calls: dict[str, tuple] = {"retrieval": (self._retrieve, state)}
         if self._funnel.preranker:
             calls["preranker"] = (self._prerank, request, retrieved)
@@ -175,5 +177,5 @@ class FunnelEvaluation:
                 name: self._measures(stale[name]) for name in ("retrieval", "preranker", "ranker") if name in stale
             }
         if self._funnel.preranker:
-            result["consistency"] = self._consistency()
+            result["consistency"] = self.consistency()
         return result

@@ -50,7 +50,7 @@ class Examples:
         return history.span(self._columns["user"][rows], self.times(rows))[1]
 
     def state(self, rows: np.ndarray, times: np.ndarray | None = None, history_length: int | None = None) -> Arrays:
-        """See `tfrec.funnel.inputs`. Test rows must not be mixed with others. `statistics` are as of the row's own time."""
+        """See `tfrec.funnel.inputs`. Do not mix test rows with others. `statistics` ignore `times`."""
         times = self.times(rows) if times is None else times
         users = self._columns["user"][rows]
         history = self.prepared.replay(with_test=self._with_test(rows)).history

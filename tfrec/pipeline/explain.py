@@ -38,7 +38,7 @@ def _fate(funnel: Funnel, state: Tensors, request: Tensors, lists: dict[str, Ten
         return f"{item} was dropped before retrieval: it is unavailable, blocked or missing from the items table."
     if contains(retriever.narrowing.excluded(state, request, {}), rows):
         return f"{item} was dropped before retrieval: the user already took it, or it is blocked for this query."
-    path = []
+    path: list[str] = []
     for stage, best in lists.items():
         if row not in best["rows"].numpy():
             if (
@@ -47,7 +47,7 @@ def _fate(funnel: Funnel, state: Tensors, request: Tensors, lists: dict[str, Ten
                 and not retriever.key_terms.passes(request["query_units"], rows)
             ):
                 return f"{item} was dropped by relevance control: it lacks a key term of the query."
-            return f"{item} was dropped by the {stage} stage, which kept {int(np.sum(best['real']))}. {' '.join(path)}".strip()
+            return " ".join([f"{item} was dropped by the {stage} stage, which kept {np.sum(best['real'])}.", *path])
         place = _places(np.array([row]), best["rows"])[0]
         path.append(f"Place after {stage}: {place}.")
     verdict = "is among the results" if place <= k else f"was dropped by the {stage} stage, below the top {k}"
@@ -57,7 +57,7 @@ def _fate(funnel: Funnel, state: Tensors, request: Tensors, lists: dict[str, Ten
 def explain_request(
     loaded: LoadedRun, user: str, query: str, k: int, item: str | None
 ) -> tuple[pl.DataFrame, str | None]:
-    """A row for each result, and a sentence on `item`. The channel says which of the two had the item in its own top."""
+    """A row for each result, and a sentence on `item`. The channels named had the item in their own top."""
     funnel, retriever = loaded.funnel, loaded.funnel.retriever
     assert retriever and loaded.index
     state, read = Signatures(funnel, loaded.snapshot).state(

@@ -19,6 +19,8 @@ def pseudo_queries(texts: tf.Tensor) -> tf.Tensor:
     starts, lengths = tf.cumsum(sizes, axis=1, exclusive=True), tf.reduce_sum(sizes, axis=1, keepdims=True)
     first = tf.floor(tf.random.uniform(tf.shape(lengths)) * lengths)
     in_run = (starts >= first) & (starts < first + tf.floor(1 + tf.random.uniform(tf.shape(lengths)) * _LONGEST_RUN))
-    draws = tf.gather(tf.random.uniform(tf.shape(sizes) + [0, 1]), tf.cast(starts, tf.int32), batch_dims=1)
+    draws = tf.gather(
+        tf.random.uniform([tf.shape(sizes)[0], tf.shape(sizes)[1] + 1]), tf.cast(starts, tf.int32), batch_dims=1
+    )
     kept = tf.where(in_run | (draws * lengths < _STRAY_UNITS), text_units, "")
     return tf.strings.reduce_join(kept, axis=1, separator=" ")

@@ -25,7 +25,7 @@ _MOST_PSEUDO_QUERIES = 200_000
 
 
 def log_inclusion(in_batch: tf.Tensor, batch: tf.Tensor, negatives: int, items: int) -> tf.Tensor:
-    """The log of an item's chance to be among `batch` positives, each it with chance `in_batch`, or the random negatives."""
+    """The log of an item's chance to be a random negative, or one of `batch` positives with chance `in_batch` each."""
     missed = as_float(batch) * tf.math.log1p(-tf.minimum(in_batch, 0.999)) + negatives * math.log1p(-1 / max(items, 2))
     return tf.math.log(tf.maximum(-tf.math.expm1(missed), 1e-12))
 

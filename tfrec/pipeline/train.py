@@ -41,8 +41,14 @@ def _retrieved_lists(funnel: Funnel, examples: Examples, split: int, title: str,
     return sample_lists(title, funnel, examples, requests, min(max(pairs // len(requests), 16), 128))
 
 
+def held_out_lists(funnel: Funnel, examples: Examples) -> list[Lists]:
+    return _retrieved_lists(funnel, examples, VALID, "Retrieving for held-out requests", _HELD_OUT_PAIRS)
+
+
 def train(config: Config, prepared: Prepared) -> Trained:
     keras.utils.set_random_seed(config.seed)
+    # The graph optimiser orders some sums by layer name, so names must not depend on what the process built before.
+    keras.backend.reset_uids()
     with step("Encoding features"):
         trained = Trained.untrained(config, prepared, learn_terms(prepared))
         inputs = make_inputs(config, prepared, trained.terms, with_test=False)
@@ -53,7 +59,7 @@ def train(config: Config, prepared: Prepared) -> Trained:
     lists, held_out = [], []
     if "relevance" in models:
         add_retrieval(funnel, trained, prepared)
-        held_out = _retrieved_lists(funnel, examples, VALID, "Retrieving for held-out requests", _HELD_OUT_PAIRS)
+        held_out = held_out_lists(funnel, examples)
         if "matcher" in models or not prepared.schema.labelled:
             lists = _retrieved_lists(funnel, examples, TRAIN, "Retrieving negatives", _TRAINING_PAIRS)
     if "ranker" in models:

@@ -30,7 +30,7 @@ _USUAL_WORD_WEIGHT = 0.6
 
 
 def _gain(lists: np.ndarray, requests: Requests) -> np.ndarray:
-    """For each request, the mean of NDCG and recall at `_DEPTH`: the next stage needs the first, and the second more."""
+    """For each request, a blend of NDCG, which a search without rankers needs, and recall, which rankers need."""
     found = metrics.hits(lists, requests.wanted)
     return (metrics.ndcg(found, requests.totals, _DEPTH) + metrics.recall(found, requests.totals, _DEPTH) / 2) / 1.5
 
