@@ -35,7 +35,7 @@ def test_shared_bottom():
 
 
 def test_gate_dropout_reaches_the_gates_in_training_only():
-    model = ranker(gate_dropout=0.5, dropout=0.0, input_dropout=0.0)
+    model = ranker(gate_dropout=0.5, dropout=0.0)
     served = run(model, INPUTS)
     close(model(tensors(INPUTS)), served)
     assert not np.allclose(model(tensors(INPUTS), training=True), served)

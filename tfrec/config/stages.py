@@ -18,7 +18,6 @@ class Training(Settings):
 
     epochs: PositiveFloat = 10
     batch_size: PositiveInt = 1024
-    checks_per_epoch: PositiveInt = 1
     patience: PositiveInt = 2
     optimizer: Literal["adam", "adagrad"] = "adam"
     learning_rate: PositiveFloat = 0.002
@@ -155,10 +154,9 @@ class Ranker(Training):
     embedding_dim: PositiveInt = 4
     min_count: int = Field(10, ge=1, le=100)
     embedding_l2: NonNegativeFloat = 1e-4
-    weight_decay: NonNegativeFloat = 0.5
+    weight_decay: NonNegativeFloat = 0.15
     cross_rank: NonNegativeInt = 32
     bins: PositiveInt = 48
-    input_dropout: float = Field(0.0, ge=0, lt=1)
     experts: PositiveInt = 4
     expert: list[PositiveInt] = Field([128, 64], min_length=1)
     tower: list[PositiveInt] = [32]

@@ -93,6 +93,8 @@ def _text_columns(config: Config, log: Log) -> list[str]:
 
 def fit_schema(log: Log, config: Config, fields: dict[Group, list[Field]]) -> tuple[Schema, dict[str, pl.Series]]:
     """The schema, and each discrete field's values in code order under the key `<group>/<field>`."""
+    if not any(fields.values()):
+        raise UserError("There is nothing to learn from. Name events.item, or list columns under events.features.")
     train = log.events.filter(pl.col("split") == TRAIN)
     weighted = dict.fromkeys(fields, train.with_columns(rows=pl.lit(1, pl.Int64)))
     for table, group in ((log.users, "user"), (log.items, "item")):
@@ -112,7 +114,7 @@ def fit_schema(log: Log, config: Config, fields: dict[Group, list[Field]]) -> tu
         if counted
         else [],
         has_time=bool(config.events.time),
-        has_query=bool(config.events.query),
+        has_query=bool(config.events.query and config.events.item),
         has_position=bool(config.events.position),
         text_columns=_text_columns(config, log),
     )

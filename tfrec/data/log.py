@@ -11,7 +11,7 @@ import polars as pl
 
 from tfrec.config import Config
 from tfrec.data.tables import Tables
-from tfrec.features.fields import Field, Group, scene_key_field
+from tfrec.features.fields import QUERY_TEXT, Field, Group, scene_key_field
 from tfrec.features.statistics import ITEM_PARTS
 
 SPLITS = ("train", "valid", "test")
@@ -116,6 +116,7 @@ def number_log(tables: Tables, config: Config, fields: dict[Group, list[Field]])
         *(pl.lit(None, pl.String).alias(role) for role in ("item", "user", "query") if role not in tables.events),
         *([] if config.events.time else [pl.lit(0, pl.Int64).alias("time")]),
         *([] if config.tasks else [pl.lit(1, pl.Int8).alias("label/taken")]),
+        *(pl.col("query").alias(QUERY_TEXT) for field in fields["scene"] if field.column == QUERY_TEXT),
         split=pl.col("split").replace_strict(SPLITS, range(3), return_dtype=pl.Int8),
         scene=scene_field.values() if scene_field else pl.lit(None, pl.String),
     )

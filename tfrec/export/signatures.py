@@ -56,8 +56,7 @@ class Signatures:
             unset = unset_value(field.type)
             values = given.get(names[field.column], tf.fill(tf.shape(blank), unset))
             if self._schema.has_items and field.commonest is not None:
-                commonest = int(field.commonest) if field.type == "time" else field.commonest
-                values = tf.where(_is_unset(values, field.type), tf.constant(commonest, unset.dtype), values)
+                values = tf.where(_is_unset(values, field.type), tf.constant(field.commonest, unset.dtype), values)
             scene[field.column] = values
         return scene
 
@@ -123,12 +122,8 @@ class Signatures:
         return {"score": scored["score"], "relevance": scored["relevance"], **self._probabilities(scored["p"])}
 
     def _table_request(self) -> Inputs:
-        roles = {
-            "user_id": bool(self._schema.fields["user"]),
-            "query": self._schema.has_query,
-            "time": self._schema.has_time,
-        }
-        return {name: each for name, each in (spec.REQUEST | spec.TIME).items() if roles[name]}
+        user = {"user_id": spec.REQUEST["user_id"]} if self._schema.fields["user"] else {}
+        return user | (spec.TIME if self._schema.has_time else {})
 
     def _predict_table(self, given: Tensors) -> Tensors:
         state, read = self.state(given)

@@ -14,6 +14,7 @@ MISSING, UNKNOWN, FIRST_CODE = 0, 1, 2
 MAX_MIN_COUNT = 100
 TEXT_BUCKETS = 2**14
 GEOHASH_PRECISIONS = (3, 4, 5, 6)
+QUERY_TEXT = "text/query"
 CATEGORY_ROLES = ("category", "top_category", "brand", "shop", "form")
 
 
@@ -32,7 +33,7 @@ class Field(BaseModel):
     slots: int = 1
     at_least: list[int] = []
     coverage: float = 0.0
-    commonest: str | float | None = None
+    commonest: str | int | float | None = None
 
     @property
     def discrete(self) -> bool:
@@ -84,10 +85,13 @@ def _item_fields(config: Config) -> list[Field]:
 
 def declare_fields(config: Config) -> dict[Group, list[Field]]:
     user_id = [Field(name="id", column="id", type="category")] if config.events.user else []
+    # With no item to match it against, a query is just text.
+    only_text = config.events.query and not config.events.item
+    query = [Field(name="query", column=QUERY_TEXT, type="text")] if only_text else []
     return {
         "user": user_id + _declared(config.users.features, "feature"),
         "item": _item_fields(config) if config.events.item else [],
-        "scene": _declared(config.events.features, "scene"),
+        "scene": _declared(config.events.features, "scene") + query,
         "candidate": _declared(config.events.candidate_features, "candidate"),
     }
 

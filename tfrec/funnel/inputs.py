@@ -141,7 +141,7 @@ class Inputs:
             self.candidate_statistics(candidates["statistics"]),
             *self._number_signals(request, inputs["item_numbers"]),
         ]
-        if self.schema.has_query and self.schema.has_items:
+        if self.schema.has_query:
             inputs["item_words"] = unflatten(items["item_words"], rows)
             signals.append(query_match(request["query_words"], request["query_shares"], inputs["item_words"]))
             word_scores = (

@@ -10,7 +10,7 @@ import tensorflow as tf
 from tfrec.errors import UserError
 from tfrec.layers.tensors import frozen, pad_to, take
 
-_TRAINING_POINTS_PER_LEAF = 100
+_TRAINING_POINTS_PER_LEAF = 64
 
 
 def scann_installed() -> bool:

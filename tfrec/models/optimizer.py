@@ -16,7 +16,10 @@ def is_table(variable: tf.Variable) -> bool:
 
 @keras.saving.register_keras_serializable("tfrec")
 class AdamWithAdagradTables(keras.optimizers.legacy.Optimizer):
-    """AdamW on dense weights, and Adagrad on the looked-up rows of embedding tables. Adam would move every row."""
+    """AdamW on dense weights, and Adagrad on the looked-up rows of embedding tables. Adam would move every row.
+
+    Each step also shrinks dense kernels by the share `weight_decay`.
+    """
 
     def __init__(
         self,
@@ -48,7 +51,7 @@ class AdamWithAdagradTables(keras.optimizers.legacy.Optimizer):
     def _resource_apply_dense(self, grad: tf.Tensor, var: tf.Variable, apply_state: dict) -> tf.Operation:
         state = apply_state[var.device, var.dtype.base_dtype]
         if self.weight_decay and "kernel" in var.name:
-            var.assign_sub(state["lr_t"] * self.weight_decay * var)
+            var.assign_sub(self.weight_decay * var)
         return tf.raw_ops.ResourceApplyAdam(
             var=var.handle,
             m=self.get_slot(var, "momentum").handle,
@@ -96,7 +99,9 @@ def _merge_repeated_rows(pairs: list[tuple[Any, tf.Variable]]) -> list[tuple[Any
     return merged
 
 
-def make_optimizer(settings: Training) -> keras.optimizers.legacy.Optimizer:
+def make_optimizer(settings: Training, steps_per_epoch: int = 1) -> keras.optimizers.legacy.Optimizer:
+    """Weight decay is spread over an epoch, so the more data there is, the less it weighs."""
+
     def clip(pairs: list[tuple[Any, tf.Variable]]) -> list[tuple[Any, tf.Variable]]:
         gradients, variables = zip(*_merge_repeated_rows(pairs), strict=True)
         return list(zip(tf.clip_by_global_norm(gradients, settings.clip_norm)[0], variables, strict=True))
@@ -108,6 +113,6 @@ def make_optimizer(settings: Training) -> keras.optimizers.legacy.Optimizer:
         settings.learning_rate,
         settings.table_learning_rate,
         settings.table_accumulator,
-        settings.weight_decay,
+        settings.weight_decay / steps_per_epoch,
         gradient_transformers=transformers,
     )

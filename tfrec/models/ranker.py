@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 import tensorflow as tf
-import tf_keras as keras
 
 from tfrec.config.stages import Ranker as RankerSettings
 from tfrec.data.sampling import keep_rates
@@ -74,7 +73,6 @@ class Ranker(Model):
         self.keep_negatives = keep_negatives
         tasks, rates = self.schema.tasks, keep_rates(self.schema.parents, keep_negatives)
         self.joined = RankerInput(self.schema, self.settings)
-        self.drop = keras.layers.Dropout(self.settings.input_dropout)
         self.cross = LowRankCross(self.settings.cross_rank) if self.settings.cross_rank else None
         self.towers = [MLP(self.settings.tower, last=1) for _ in tasks]
         self.position = PositionTower(len(tasks)) if self.schema.has_position and self.schema.labelled else None
@@ -91,7 +89,7 @@ class Ranker(Model):
 
     def crossed(self, inputs: Tensors) -> tf.Tensor:
         x = self.joined(inputs)
-        x = self.drop(tf.reshape(x, [-1, x.shape[-1]]))
+        x = tf.reshape(x, [-1, x.shape[-1]])
         return self.cross(x) if self.cross else x
 
     def call(self, inputs: Tensors) -> tf.Tensor:

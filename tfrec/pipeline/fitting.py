@@ -107,10 +107,10 @@ def fit(
     score: Callable[[], float],
 ) -> list[dict[str, float | None]]:
     """Trains on endless `data` and leaves the weights with the highest `score`. Returns the learning curve."""
-    steps = np.clip(steps_per_epoch / settings.checks_per_epoch, _FEWEST_STEPS_PER_ROUND, _MOST_STEPS_PER_ROUND)
+    steps = np.clip(steps_per_epoch, _FEWEST_STEPS_PER_ROUND, _MOST_STEPS_PER_ROUND)
     steps = _AVERAGE_EVERY * math.ceil(steps / _AVERAGE_EVERY)
     rounds = math.ceil(settings.epochs * steps_per_epoch / steps)
-    model.compile(make_optimizer(settings))
+    model.compile(make_optimizer(settings, steps_per_epoch))
     with step(title, rounds * steps) as progress:
         best = _KeepBest(score, settings.patience, steps / steps_per_epoch, progress)
         average = [WeightAverage(1 - _AVERAGE_EVERY / min(_AVERAGED_STEPS, steps))] if settings.average_weights else []

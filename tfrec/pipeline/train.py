@@ -14,7 +14,9 @@ from tfrec.layers.lookup import string_tensor
 from tfrec.layers.tokenizer import Vocabulary
 from tfrec.layers.vocabulary import learn_vocabulary
 from tfrec.pipeline.examples import Examples
+from tfrec.pipeline.indexing import add_index
 from tfrec.pipeline.progress import step
+from tfrec.pipeline.repeatable import repeatable
 from tfrec.pipeline.retrieved_lists import Lists, sample_lists
 from tfrec.pipeline.train_preranker import train_preranker
 from tfrec.pipeline.train_ranker import train_matcher, train_ranker
@@ -45,10 +47,9 @@ def held_out_lists(funnel: Funnel, examples: Examples) -> list[Lists]:
     return _retrieved_lists(funnel, examples, VALID, "Retrieving for held-out requests", _HELD_OUT_PAIRS)
 
 
+@repeatable()
 def train(config: Config, prepared: Prepared) -> Trained:
     keras.utils.set_random_seed(config.seed)
-    # The graph optimiser orders some sums by layer name, so names must not depend on what the process built before.
-    keras.backend.reset_uids()
     with step("Encoding features"):
         trained = Trained.untrained(config, prepared, learn_terms(prepared))
         inputs = make_inputs(config, prepared, trained.terms, with_test=False)
@@ -59,6 +60,7 @@ def train(config: Config, prepared: Prepared) -> Trained:
     lists, held_out = [], []
     if "relevance" in models:
         add_retrieval(funnel, trained, prepared)
+        add_index(funnel, examples)
         held_out = held_out_lists(funnel, examples)
         if "matcher" in models or not prepared.schema.labelled:
             lists = _retrieved_lists(funnel, examples, TRAIN, "Retrieving negatives", _TRAINING_PAIRS)

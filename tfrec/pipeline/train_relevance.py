@@ -17,8 +17,8 @@ _HELD_OUT = 0.12
 # With fewer requests the head would learn noise. Untrained, it keeps retrieval's order.
 _FEWEST_REQUESTS = 64
 _BATCH, _STEPS = 32, 1500
-# Divided by the number of requests, this is the weight decay: the less evidence, the nearer to retrieval's order.
-_DECAY = 750
+# Decay pulls the head towards retrieval's order.
+_DECAY = 0.1
 _ADAPTED_ON = 1000
 
 
@@ -39,9 +39,7 @@ def _fit(model: RelevanceHead, inputs: Arrays, targets: np.ndarray, seed: int) -
 
     loss = traced(lambda batch, wanted: model.batch_loss(batch, wanted, model(batch), None))
     steps = math.ceil(len(trained) / _BATCH)
-    settings = Training(
-        epochs=max(5, min(30, _STEPS / steps)), patience=8, learning_rate=0.004, weight_decay=_DECAY / len(trained)
-    )
+    settings = Training(epochs=max(5, min(30, _STEPS / steps)), patience=8, learning_rate=0.004, weight_decay=_DECAY)
     data = dataset(batches, lambda *batch: batch)
     return fit("Training the relevance head", model, data, steps, settings, lambda: -float(loss(*of(checked))))
 

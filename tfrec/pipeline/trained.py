@@ -30,6 +30,7 @@ from tfrec.models.mmoe import MMoE
 from tfrec.models.relevance import RelevanceHead
 from tfrec.models.shared_bottom import SharedBottom
 from tfrec.models.three_tower import ThreeTower
+from tfrec.pipeline.repeatable import repeatable
 
 _RANKERS = {"mmoe": MMoE, "shared_bottom": SharedBottom}
 _SMALL_NETWORK = [64, 32]
@@ -106,6 +107,7 @@ def add_retrieval(funnel: Funnel, trained: Trained, prepared: Prepared) -> None:
         funnel.evidence = Evidence(funnel.retriever, item_neighbours(prepared.log), counts)
 
 
+@repeatable()
 def assemble(config: Config, prepared: Prepared, trained: Trained, *, with_test: bool, users: bool = True) -> Funnel:
     inputs = make_inputs(config, prepared, trained.terms, with_test=with_test, users=users)
     funnel = Funnel(config, inputs, **{name: trained.models.get(name) for name in ("ranker", "matcher", "relevance")})
