@@ -112,3 +112,13 @@ def test_new_items_add_terms_and_move_none(tokenizer):
 def test_a_catalogue_without_any_text():
     empty = Tokenizer(learn_vocabulary(tf.constant(["", ""]), tf.constant([], tf.string)))
     assert tokens(empty, "red")["words"] == [UNKNOWN_WORD]
+
+
+@pytest.mark.parametrize("typo", ["hamer", "hammmer", "hammar", "hamemr"])
+def test_a_query_word_one_letter_off_is_read_as_the_catalogues(tokenizer, typo):
+    assert tokens(tokenizer, typo)["words"] == tokens(tokenizer, "hammer")["words"]
+
+
+@pytest.mark.parametrize("word", ["rad", "hummor", "sneekers"])
+def test_short_far_and_query_only_words_are_not_guessed(tokenizer, word):
+    assert tokens(tokenizer, word)["words"] == [UNKNOWN_WORD]

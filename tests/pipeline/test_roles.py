@@ -1,5 +1,7 @@
 """Every role but the item is optional."""
 
+import json
+
 import numpy as np
 import polars as pl
 import pytest
@@ -55,7 +57,7 @@ def test_plain_search_on_an_approximate_index(shop, run_of, index):
     }
     run = run_of(pl.concat([events, only_in_test]), config)
     version = run.export()
-    assert run.index.recall >= 0.95
+    assert json.loads((version / "assets.extra/index.json").read_bytes())["recall"] >= 0.95
     with LoadedModel(version) as model:
         assert set(model.signatures) == {"serving_default", "retrieve", "recommend", "query_vector", "item_vector"}
         assert model.run("serving_default", {"query": ["xylophone"]})["item_id"][0, 0] == b"late"

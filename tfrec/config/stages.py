@@ -151,12 +151,12 @@ class Ranker(Training):
     """MMoE, or one shared bottom with the experts' layer sizes."""
 
     model: Literal["mmoe", "shared_bottom"] = "mmoe"
-    embedding_dim: PositiveInt = 4
+    embedding_dim: PositiveInt = 8
     min_count: int = Field(10, ge=1, le=100)
     embedding_l2: NonNegativeFloat = 1e-4
     weight_decay: NonNegativeFloat = 0.15
     cross_rank: NonNegativeInt = 32
-    bins: PositiveInt = 48
+    bins: PositiveInt = 24
     experts: PositiveInt = 4
     expert: list[PositiveInt] = Field([128, 64], min_length=1)
     tower: list[PositiveInt] = [32]

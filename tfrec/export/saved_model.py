@@ -1,5 +1,7 @@
 """Writes a funnel as one SavedModel, and publishes it."""
 
+import json
+from dataclasses import asdict
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +13,7 @@ from tfrec.export.sharing import share_graphs
 from tfrec.export.signatures import Signatures
 from tfrec.funnel.funnel import Funnel
 from tfrec.funnel.snapshot import Snapshot
-from tfrec.index.scann_index import ScannIndex
+from tfrec.index.build import IndexReport
 
 _WARM_UP_ROWS = 2
 
@@ -35,7 +37,7 @@ def _warm_up_request(inputs: Inputs, funnel: Funnel) -> dict[str, np.ndarray]:
     return request
 
 
-def export_funnel(funnel: Funnel, snapshot: Snapshot, base: Path, keep: int) -> Path:
+def export_funnel(funnel: Funnel, snapshot: Snapshot, index: IndexReport | None, base: Path, keep: int) -> Path:
     """Returns the new version's folder."""
     declared = Signatures(*share_graphs(funnel, snapshot)).all()
     functions = {name: signature(*each) for name, each in declared.items()}
@@ -49,7 +51,9 @@ def export_funnel(funnel: Funnel, snapshot: Snapshot, base: Path, keep: int) -> 
             root, str(folder), functions, tf.saved_model.SaveOptions(experimental_custom_gradients=False)
         )
         restore_input_names(folder)
+        if index:
+            (folder / "assets.extra").mkdir(exist_ok=True)
+            (folder / "assets.extra/index.json").write_text(json.dumps(asdict(index)))
 
     requests = [(name, _warm_up_request(inputs, funnel)) for name, (inputs, _) in declared.items()]
-    custom_ops = funnel.retriever is not None and isinstance(funnel.retriever.index, ScannIndex)
-    return publish(write, base, requests, keep, custom_ops)
+    return publish(write, base, requests, keep, custom_ops=index is not None and index.kind == "scann")

@@ -30,15 +30,7 @@ def share_graphs(funnel: Funnel, snapshot: Snapshot) -> tuple[Funnel, Snapshot]:
 
     def on_any_list(request: Tensors, candidates: Tensors, described: Tensors | None = None) -> Tensors:
         read = [name for name in candidates if name in _READ_BY_RANKER or name.startswith("candidate_")]
-        return relevance_inputs(
-            request,
-            {
-                name: _any_length(candidates[name])
-                for name in read
-                if candidates[name].shape[-1] != 0 or name == "statistics"
-            },
-            described,
-        )
+        return relevance_inputs(request, {name: _any_length(candidates[name]) for name in read}, described)
 
     shared_funnel.relevance_inputs = on_any_list
     shared_snapshot.candidate_statistics = lambda parts, time, rows: statistics(parts, time, _any_length(rows))

@@ -106,7 +106,7 @@ class Signatures:
 
     def _candidates(self, given: Tensors, rows: tf.Tensor, statistics: tf.Tensor) -> Tensors:
         encoded = self._funnel.inputs.candidate(self._columns("candidate", given), tf.reshape(rows, [-1]))
-        columns = {f"candidate_{name}": unflatten(values, rows) for name, values in encoded.items()}
+        columns = {f"candidate_{name}": unflatten(values, rows) for name, values in encoded.items() if values.shape[1]}
         return columns | {"rows": rows, "statistics": statistics}
 
     def _score(self, stage: Callable[..., Tensors], given: Tensors, *, new: bool) -> Tensors:

@@ -7,6 +7,7 @@ import tensorflow as tf
 from tfrec.features.fields import Field
 from tfrec.layers.base import Layer, Tensors
 from tfrec.layers.embedding import FieldEmbedding
+from tfrec.layers.exact_values import ExactValues
 from tfrec.layers.numbers import NumberEmbedding
 
 
@@ -14,7 +15,15 @@ class FeatureBlock(Layer):
     """Embeds `<group>_codes` and `<group>_numbers` of the inputs, and joins them into [..., fields * dim]."""
 
     def __init__(
-        self, group: str, fields: list[Field], dim: int, min_count: int, bins: int, l2: float = 0.0, **kwargs: Any
+        self,
+        group: str,
+        fields: list[Field],
+        dim: int,
+        min_count: int,
+        bins: int,
+        l2: float = 0.0,
+        exact_values: bool = False,
+        **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
         self.fields = [Field.model_validate(field) for field in fields]
@@ -22,16 +31,18 @@ class FeatureBlock(Layer):
         discrete = [field for field in self.fields if field.discrete]
         numeric = len(self.fields) - len(discrete)
         self.codes = FieldEmbedding(discrete, dim, min_count, l2) if discrete else None
+        self.exact_values = exact_values
+        self.exact = ExactValues(numeric, dim) if numeric and exact_values else None
         self.numbers = NumberEmbedding(numeric, dim, bins) if numeric else None
 
     def adapt(self, sample: Tensors) -> None:
-        if self.numbers:
-            self.numbers.adapt(sample[f"{self.group}_numbers"])
+        for layer in filter(None, (self.numbers, self.exact)):
+            layer.adapt(sample[f"{self.group}_numbers"])
 
     def call(self, inputs: Tensors) -> tf.Tensor:
         numbers = inputs[f"{self.group}_numbers"]
         parts = [self.codes(inputs[f"{self.group}_codes"])] if self.codes else []
-        parts += [self.numbers(numbers)] if self.numbers else []
+        parts += [self.numbers(numbers) + (self.exact(numbers) if self.exact else 0.0)] if self.numbers else []
         if not parts:
             return numbers
         width = len(self.fields) * self.dim

@@ -31,7 +31,10 @@ class RankerInput(Layer):
         super().__init__(**kwargs)
         self.schema, self.settings = Schema.model_validate(schema), RankerSettings.model_validate(settings)
         options = (self.settings.embedding_dim, self.settings.min_count, self.settings.bins, self.settings.embedding_l2)
-        self.blocks = {group: FeatureBlock(group, fields, *options) for group, fields in self.schema.fields.items()}
+        self.blocks = {
+            group: FeatureBlock(group, fields, *options, exact_values=True)
+            for group, fields in self.schema.fields.items()
+        }
         self.signals = {name: Standardize() for name in ("request_signals", "pair_signals")}
         self.history = TargetAttention(_ATTENTION_WIDTH, HISTORY_LENGTH) if self.schema.has_history else None
 

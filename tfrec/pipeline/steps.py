@@ -14,6 +14,7 @@ from tfrec.data.prepared import Prepared
 from tfrec.errors import UserError
 from tfrec.export.saved_model import export_funnel
 from tfrec.funnel.snapshot import Snapshot
+from tfrec.index.build import IndexReport
 from tfrec.pipeline.evaluate import evaluate
 from tfrec.pipeline.examples import Examples
 from tfrec.pipeline.indexing import add_index
@@ -52,7 +53,7 @@ class LoadedRun:
         return Examples(self.prepared, self.funnel.inputs)
 
     @cached_property
-    def index(self) -> Any:
+    def index(self) -> IndexReport | None:
         """The report of the vector index, which is built on first use."""
         return add_index(self.funnel, self.examples) if self.funnel.retriever else None
 
@@ -72,7 +73,7 @@ class LoadedRun:
             if self.index and self.index.curve:
                 progress.note = f"{self.index.kind} index, recall {self.index.recall:.3f}"
             base = base or self.run.serving_base(self.config)
-            return export_funnel(self.funnel, self.snapshot, base, self.config.export.keep_versions)
+            return export_funnel(self.funnel, self.snapshot, self.index, base, self.config.export.keep_versions)
 
     def predict(self, split: str) -> pl.DataFrame:
         rows = self.prepared.log.rows(SPLITS.index(split))
