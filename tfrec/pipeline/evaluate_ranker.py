@@ -11,7 +11,7 @@ from tfrec.models.mmoe import MMoE
 from tfrec.pipeline import metrics
 from tfrec.pipeline.examples import Examples, capped
 from tfrec.pipeline.predict import raw_logits
-from tfrec.pipeline.shown_rows import on_rows, sigmoid
+from tfrec.pipeline.shown_rows import on_rows
 
 _GATE_ROWS = 4096
 
@@ -37,7 +37,7 @@ def evaluate_tasks(funnel: Funnel, examples: Examples, rows: np.ndarray) -> dict
                 own, p[counted, index], None if groups is None else groups[counted]
             ) | {
                 "gauc_by": role,
-                "reliability_uncalibrated": metrics.reliability(own, sigmoid(raw[counted, index])),
+                "reliability_uncalibrated": metrics.reliability(own, metrics.sigmoid(raw[counted, index])),
                 "positives_without_parent": int(labels[~counted, index].sum()),
             }
     return tasks

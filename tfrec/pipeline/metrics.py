@@ -8,6 +8,10 @@ import polars as pl
 _RELIABILITY_BINS = 15
 
 
+def sigmoid(logits: np.ndarray) -> np.ndarray:
+    return np.exp(-np.logaddexp(0, -logits))
+
+
 def group_aucs(labels: np.ndarray, scores: np.ndarray, groups: np.ndarray) -> pl.DataFrame:
     """`auc` and `rows` of each group that has both classes. Ties count a half."""
     frame = pl.DataFrame({"label": labels == 1, "score": scores, "group": groups})

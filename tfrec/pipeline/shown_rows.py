@@ -21,10 +21,6 @@ _PREDICTED_AT_ONCE, _ADAPTED_ON, _VALIDATED_ON = 4096, 50_000, 100_000
 _HIDDEN_CANDIDATE_COLUMNS = 0.1
 
 
-def sigmoid(logits: np.ndarray) -> np.ndarray:
-    return np.exp(-np.logaddexp(0, -logits))
-
-
 def on_rows(
     function: Callable[[Tensors, Tensors], tf.Tensor], examples: Examples
 ) -> Callable[[np.ndarray], np.ndarray]:
@@ -52,7 +48,7 @@ def adapt(model: Model, to_inputs: ToInputs, examples: Examples, seed: int) -> N
     model.adapt({name: np.concatenate([part[name] for part in parts]) for name in parts[0]})
 
 
-def _logits(outputs: tf.Tensor | Tensors) -> tf.Tensor:
+def task_logits(outputs: tf.Tensor | Tensors) -> tf.Tensor:
     return outputs["logits"] if isinstance(outputs, dict) else outputs
 
 
@@ -79,7 +75,9 @@ def fit_on_labels(
                 weights = head_weights(labels, schema.parents, keep) * np.float32(len(rows) / size)
                 yield examples.state(rows), shown, labels[:, None], weights[:, None]
 
-    predict = on_rows(lambda state, shown: model.calibration(_logits(model(to_inputs(state, shown))))[:, 0], examples)
+    predict = on_rows(
+        lambda state, shown: model.calibration(task_logits(model(to_inputs(state, shown))))[:, 0], examples
+    )
     labels = examples.labels[valid]
     counted = trainable(labels, schema.parents)
 
@@ -94,36 +92,3 @@ def fit_on_labels(
 
     data = dataset(batches, lambda state, shown, targets, weights: (to_inputs(state, shown), targets, weights))
     return fit(title, model, data, math.ceil(expected / size), settings, score)
-
-
-def _shift_to(logits: np.ndarray, mean: float) -> float:
-    """The constant to add so that the probabilities have this mean."""
-    low, high = -20.0, 20.0
-    for _ in range(40):
-        middle = (low + high) / 2
-        low, high = (middle, high) if sigmoid(logits + middle).mean() < mean else (low, middle)
-    return (low + high) / 2
-
-
-def calibrate(model: Model, to_inputs: ToInputs, examples: Examples, seed: int) -> None:
-    """Fits each head's offset on validation rows.
-
-    It replaces the position term, then closes the gap to the observed rate as far as that gap exceeds chance.
-    """
-
-    def both(state: Tensors, shown: Tensors) -> tf.Tensor:
-        inputs = to_inputs(state, shown)
-        served = model.calibration.logits(_logits(model({name: inputs[name] for name in inputs if name != "position"})))
-        position = model.position(inputs["position"]) if getattr(model, "position", None) else 0.0
-        return tf.concat([served, served + position], axis=1)
-
-    valid = capped(examples.log.rows(VALID), _VALIDATED_ON, seed)
-    logits, labels = on_rows(both, examples)(valid).astype(np.float64), examples.labels[valid]
-    offsets = np.zeros(labels.shape[1], np.float32)
-    for task, rows in enumerate(trainable(labels, examples.schema.parents).T):
-        if rows.any():
-            placed = sigmoid(logits[rows, 1, task])
-            gap, variance = labels[rows, task].sum() - placed.sum(), (placed * (1 - placed)).sum()
-            believed = gap * max(0.0, 1 - variance / max(gap**2, 1e-9))
-            offsets[task] = _shift_to(logits[rows, 0, task], placed.mean() + believed / len(placed))
-    model.calibration.offsets.assign_add(offsets)

@@ -6,10 +6,11 @@ import tensorflow as tf
 from tfrec.funnel.funnel import Funnel
 from tfrec.layers.base import Tensors
 from tfrec.models.three_tower import ThreeTower
+from tfrec.pipeline.calibrate import calibrate
 from tfrec.pipeline.examples import Arrays, Examples, dataset, traced
 from tfrec.pipeline.fitting import fit
 from tfrec.pipeline.retrieved_lists import Lists
-from tfrec.pipeline.shown_rows import adapt, calibrate, fit_on_labels
+from tfrec.pipeline.shown_rows import adapt, fit_on_labels
 from tfrec.pipeline.train_ranker import endless
 
 _CHECKED_EVERY = 10

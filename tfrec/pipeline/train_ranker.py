@@ -10,10 +10,11 @@ from tfrec.funnel.funnel import Funnel
 from tfrec.layers.base import Model, Tensors
 from tfrec.models.matcher import Matcher
 from tfrec.models.ranker import Ranker
+from tfrec.pipeline.calibrate import calibrate
 from tfrec.pipeline.examples import Examples, dataset, traced
 from tfrec.pipeline.fitting import fit
 from tfrec.pipeline.retrieved_lists import Lists
-from tfrec.pipeline.shown_rows import ToInputs, adapt, calibrate, fit_on_labels
+from tfrec.pipeline.shown_rows import ToInputs, adapt, fit_on_labels
 
 _MATCHER_TRAINING = Training(epochs=6, learning_rate=0.003, table_accumulator=1e-4)
 _CHECKED_BATCHES = 20
