@@ -28,7 +28,7 @@ def trained_gates(head_start=0.0, off_centre=0.0, **settings):
     labels = (x[..., :2] + x[..., 2:3] > 0).astype(np.float32)
     inputs = dict.fromkeys(("user_numbers", "scene_numbers", "request_signals"), x[:, 0, :0])
     inputs |= {"item_numbers": x[..., :0], "candidate_numbers": x[..., :0], "pair_signals": x + np.float32(off_centre)}
-    model, inputs = ranker(schema=SCHEMA, dropout=0, **PLAIN | settings), tensors(inputs)
+    model, inputs = ranker(schema=SCHEMA, dropout=0, weight_decay=0, **PLAIN | settings), tensors(inputs)
     model(inputs)
     model.gates.logits.bias.assign([head_start, 0, 0, 0] * 2)
     model.compile(make_optimizer(model.settings))

@@ -40,6 +40,6 @@ def test_list_loss_weighs_requests_alike_and_skips_padding():
 
 def test_without_tasks_the_ranker_learns_a_softmax_over_weighted_candidates():
     model = ranker(schema=schema_with(labelled=False, tasks=[TaskSchema(name="score")]))
-    targets, logits = np.eye(4, dtype=np.float32)[:3, :, None], LOGITS[..., :1]
+    targets, logits = np.eye(4, dtype=np.float32)[:3], LOGITS[..., :1]
     p = softmax(logits[..., 0] + INPUTS["log_weight"])
     close(model.batch_loss(*tensors((INPUTS, targets, logits)), None), -np.log(p.diagonal()).mean())

@@ -108,7 +108,9 @@ def make_optimizer(settings: Training, steps_per_epoch: int = 1) -> keras.optimi
 
     transformers = [clip] if settings.clip_norm else None
     if settings.optimizer == "adagrad":
-        return keras.optimizers.legacy.Adagrad(settings.learning_rate, gradient_transformers=transformers)
+        return keras.optimizers.legacy.Adagrad(
+            settings.learning_rate, settings.table_accumulator, gradient_transformers=transformers
+        )
     return AdamWithAdagradTables(
         settings.learning_rate,
         settings.table_learning_rate,

@@ -17,7 +17,7 @@ _AVERAGED_STEPS, _AVERAGE_EVERY = 100, 4
 _FEWEST_STEPS_PER_ROUND, _MOST_STEPS_PER_ROUND = 24, 5000
 # A small log gets smaller batches, so that an epoch is still this many updates.
 _FEWEST_STEPS_PER_EPOCH, _SMALLEST_BATCH = 32, 64
-_MIN_GAIN = 1e-3
+_MIN_GAIN, _ABSURD_LOSS = 1e-3, 1e4
 
 
 def batch_size(settings: Training, rows: int) -> int:
@@ -83,7 +83,9 @@ class _KeepBest(keras.callbacks.Callback):
 
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
         loss, score = float(logs["loss"]), self._score()
-        if not (math.isfinite(loss) and math.isfinite(score)):
+        # Some ReLU kernels turn NaN into 0, so a ruined model can still give a finite loss.
+        finite = all(np.isfinite(weight).all() for weight in self.model.trainable_weights if not is_table(weight))
+        if not (finite and loss < _ABSURD_LOSS and math.isfinite(score)):
             raise UserError(f"Training {self.model.name} diverged, so nothing was published. Lower its learning_rate.")
         self.curve.append({"epoch": (epoch + 1) * self._epochs_per_round, "loss": loss, "validation": score})
         if score > self.best:
