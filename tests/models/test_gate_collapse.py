@@ -41,7 +41,7 @@ def trained_gates(head_start=0.0, off_centre=0.0, **settings):
 
 def with_a_favourite(**remedy):
     """One expert starts ahead, so it learns fastest and stays ahead."""
-    return trained_gates(head_start=3.0, optimizer="adagrad", learning_rate=0.3, **remedy)
+    return trained_gates(head_start=3.0, optimizer="adagrad", learning_rate=0.3, table_accumulator=0.1, **remedy)
 
 
 @pytest.fixture(scope="module")
