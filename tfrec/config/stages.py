@@ -62,6 +62,7 @@ PAPER: dict[str, Any] = {
     "optimizer": "adagrad",
     "learning_rate": 0.1,
     "table_learning_rate": 0.1,
+    "table_accumulator": 1e-4,
     "clip_norm": 3.0,
     "average_weights": False,
     "windows": {
