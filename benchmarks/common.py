@@ -11,8 +11,8 @@ from tfrec.quiet import import_tensorflow
 import_tensorflow()
 
 from tfrec.config import Config, load_config  # noqa: E402
+from tfrec.data.run_folder import Run  # noqa: E402
 from tfrec.pipeline.prepare import prepare_into  # noqa: E402
-from tfrec.pipeline.run_folder import Run  # noqa: E402
 from tfrec.pipeline.steps import LoadedRun, train_into  # noqa: E402
 
 

@@ -8,10 +8,10 @@ import pytest
 import yaml
 
 from tfrec.config import load_config
+from tfrec.data.run_folder import Run
 from tfrec.data.shop import simulate_shop
 from tfrec.export.session import LoadedModel
 from tfrec.pipeline.prepare import prepare_into
-from tfrec.pipeline.run_folder import Run
 from tfrec.pipeline.steps import LoadedRun, train_into
 
 QUICK = {stage: {"epochs": 2} for stage in ("retrieval", "preranker", "ranker")}

@@ -7,9 +7,9 @@ from typer.testing import CliRunner
 
 from tfrec.cli.files import write_table
 from tfrec.cli.main import app
+from tfrec.data.run_folder import Run
 from tfrec.errors import UserError
 from tfrec.pipeline.explain import explain_request
-from tfrec.pipeline.run_folder import Run
 
 
 def invoke(*arguments):

@@ -24,7 +24,7 @@ def recommend(
     """Print what the run's newest export recommends."""
     from tfrec.cli.files import write_table
     from tfrec.cli.summary import print_table
-    from tfrec.pipeline.run_folder import Run
+    from tfrec.data.run_folder import Run
 
     if (explain or item) and (users or queries or out):
         raise UserError("--explain works on one request, and prints it: leave out --users, --queries and --out.")

@@ -28,8 +28,8 @@ def run(config_file: ConfigFile, out: NewRun) -> None:
     """Prepare, train, evaluate and export."""
     from tfrec.cli.summary import print_summary
     from tfrec.config import load_config
+    from tfrec.data.run_folder import Run
     from tfrec.pipeline.prepare import prepare_into
-    from tfrec.pipeline.run_folder import Run
 
     config = load_config(config_file)
     with Run.open(out, create=True) as folder:
@@ -48,8 +48,8 @@ def run(config_file: ConfigFile, out: NewRun) -> None:
 def prepare(config_file: ConfigFile, out: NewRun) -> None:
     """Turn the tables into point-in-time examples. An earlier run's models are dropped; its exports stay."""
     from tfrec.config import load_config
+    from tfrec.data.run_folder import Run
     from tfrec.pipeline.prepare import prepare_into
-    from tfrec.pipeline.run_folder import Run
 
     config = load_config(config_file)
     with Run.open(out, create=True) as folder:
@@ -58,7 +58,7 @@ def prepare(config_file: ConfigFile, out: NewRun) -> None:
 
 def train(path: RunFolder) -> None:
     """Train the stages of a prepared run, with the settings in its config.yaml."""
-    from tfrec.pipeline.run_folder import Run
+    from tfrec.data.run_folder import Run
 
     with Run.open(path, write=True) as folder:
         config = folder.config()
@@ -75,7 +75,7 @@ def evaluate(
 ) -> None:
     """Measure a trained run, and write metrics.json and report.html."""
     from tfrec.cli.summary import print_summary
-    from tfrec.pipeline.run_folder import Run
+    from tfrec.data.run_folder import Run
 
     with Run.open(path, write=True) as folder:
         import_tensorflow()
@@ -92,7 +92,7 @@ def export(
     to: Annotated[Path | None, typer.Option(help="A model base path. Default: export.path, or the run's own.")] = None,
 ) -> None:
     """Publish the run as the next version of its SavedModel."""
-    from tfrec.pipeline.run_folder import Run
+    from tfrec.data.run_folder import Run
 
     with Run.open(path) as folder:
         import_tensorflow()
@@ -108,7 +108,7 @@ def predict(
 ) -> None:
     """Write a split's rows with a calibrated p_<task> for each task, from each row's point-in-time state."""
     from tfrec.cli.files import writing
-    from tfrec.pipeline.run_folder import Run
+    from tfrec.data.run_folder import Run
 
     if out.suffix != ".parquet":
         raise UserError(f"--out must name a .parquet file, not {out}.")

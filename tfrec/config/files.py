@@ -13,6 +13,8 @@ from pydantic_core import ErrorDetails
 from tfrec.config.root import Config
 from tfrec.errors import UserError
 
+_PATH_KEYS = {"path", "deleted", "impressions"}
+
 
 class _TextLoader(yaml.SafeLoader):
     """Leaves scalars as text for the settings to type: YAML would turn `007` into 7 and a column `no` into False."""
@@ -52,8 +54,9 @@ def load_config(path: Path | str) -> Config:
     zone = config.features.time_zone
     if zone != "UTC" and zone not in (zones := available_timezones()):
         raise UserError(f"{path}: features.time_zone: {zone!r} is not a zone like Asia/Shanghai.{nearest(zone, zones)}")
-    for section in (config.events, config.items, config.users, config.export):
-        section.path = _absolute(section.path, path.parent)
+    for section in dict(config).values():
+        for name in _PATH_KEYS & set(getattr(section, "model_fields_set", ())):
+            setattr(section, name, _absolute(getattr(section, name), path.parent))
     return config
 
 

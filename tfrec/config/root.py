@@ -7,6 +7,7 @@ from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 
 from tfrec.config.base import Settings
 from tfrec.config.stages import Fusion, Preranker, Ranker, Relevance, Retrieval, Sampling
+from tfrec.config.store import Store
 from tfrec.config.tables import Events, Items, Task, Users
 
 Stage = Literal["retrieval", "preranker", "ranker"]
@@ -53,6 +54,7 @@ class Config(Settings):
     ranker: Ranker = Ranker()
     evaluation: Evaluation = Evaluation()
     export: Export = Export()
+    store: Store = Store()
 
     @model_validator(mode="after")
     def _check_stages(self) -> "Config":

@@ -138,10 +138,14 @@ class Items(Table):
 
 
 class Users(Table):
-    """Profiles. `audience` names the category features whose combination groups users for item statistics."""
+    """Profiles. `audience` names the category features whose combination groups users for item statistics.
+
+    `deleted` is a file of user IDs, one on each line, that several runs share. Each run also keeps its own list.
+    """
 
     id: str | None = None
     audience: list[str] | None = None
+    deleted: Path | None = None
 
     @model_validator(mode="after")
     def _check_audience(self) -> "Users":

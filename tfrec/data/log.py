@@ -15,7 +15,8 @@ from tfrec.features.fields import QUERY_TEXT, Field, Group, scene_key_field
 from tfrec.features.statistics import ITEM_PARTS
 
 SPLITS = ("train", "valid", "test")
-TRAIN, VALID, TEST = range(3)
+# `PAST` rows were trained on before a warm start. They count in histories, statistics and vocabularies only.
+TRAIN, VALID, TEST, PAST = range(4)
 _MAX_AUDIENCE_VALUES = 12
 
 

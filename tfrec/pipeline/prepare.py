@@ -4,9 +4,9 @@ from pathlib import Path
 
 from tfrec.config import Config
 from tfrec.data.prepared import prepare
+from tfrec.data.run_folder import Run
 from tfrec.data.tables import read_tables
 from tfrec.pipeline.progress import console, step
-from tfrec.pipeline.run_folder import Run
 
 
 def prepare_into(run: Run, config: Config) -> Path:

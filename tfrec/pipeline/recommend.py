@@ -4,11 +4,11 @@ import numpy as np
 import polars as pl
 import tensorflow as tf
 
+from tfrec.data.run_folder import Run
 from tfrec.errors import UserError
 from tfrec.export.session import LoadedModel, brief
 from tfrec.export.versions import latest
 from tfrec.pipeline.progress import step
-from tfrec.pipeline.run_folder import Run
 
 _REQUESTS_AT_ONCE = 32
 

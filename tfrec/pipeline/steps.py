@@ -11,6 +11,7 @@ import polars as pl
 from tfrec.config import Config
 from tfrec.data.log import SPLITS
 from tfrec.data.prepared import Prepared
+from tfrec.data.run_folder import Run, write_atomically
 from tfrec.errors import UserError
 from tfrec.export.saved_model import export_funnel
 from tfrec.funnel.snapshot import Snapshot
@@ -21,7 +22,6 @@ from tfrec.pipeline.indexing import add_index
 from tfrec.pipeline.predict import predictions
 from tfrec.pipeline.progress import step
 from tfrec.pipeline.report import render_report
-from tfrec.pipeline.run_folder import Run, write_atomically
 from tfrec.pipeline.train import train
 from tfrec.pipeline.trained import Trained, assemble
 
