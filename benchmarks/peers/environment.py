@@ -1,0 +1,33 @@
+"""Installs the peers in a folder of their own, and runs each peer's script in a process that alone sees that folder."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+from typing import Any
+
+SCRIPTS = Path(__file__).parent
+REQUIREMENTS = SCRIPTS / "requirements.txt"
+
+
+def install(peers_folder: Path) -> None:
+    """Does nothing if the folder already holds the pinned versions."""
+    pins = REQUIREMENTS.read_text(encoding="utf-8")
+    receipt = peers_folder / "installed-requirements.txt"
+    if receipt.exists() and receipt.read_text(encoding="utf-8") == pins:
+        return
+    # Without dependencies, so that DeepCTR runs on the same TensorFlow as the product.
+    options = ["--quiet", "--no-deps", "--no-compile", "--upgrade", "--target", str(peers_folder)]
+    subprocess.run([sys.executable, "-m", "pip", "install", *options, "-r", str(REQUIREMENTS)], check=True)
+    receipt.write_text(pins, encoding="utf-8")
+
+
+def run_peer(name: str, work_folder: Path, peers_folder: Path, *arguments: object) -> dict[str, Any]:
+    """Runs `NAME.py WORK_FOLDER ARGUMENTS...` and returns the JSON on the last line that it prints."""
+    command = [sys.executable, str(SCRIPTS / f"{name}.py"), str(work_folder), *map(str, arguments)]
+    settings = {"PYTHONPATH": str(peers_folder), "TF_USE_LEGACY_KERAS": "1", "TF_CPP_MIN_LOG_LEVEL": "2"}
+    done = subprocess.run(command, env=os.environ | settings, capture_output=True, text=True)
+    if done.returncode:
+        raise RuntimeError(f"The peer {name} exited with {done.returncode}:\n{done.stderr[-4000:]}")
+    return json.loads(done.stdout.splitlines()[-1])
