@@ -40,7 +40,7 @@ def run(config_file: ConfigFile, out: NewRun) -> None:
         train_into(folder, config, prepared)
         loaded = LoadedRun(folder)
         measured = loaded.evaluate()
-        version = (loaded if config.export.users else LoadedRun(folder, users=False)).export()
+        version = loaded.export()
     print_summary(measured)
     typer.echo(f"Report: {out / 'report.html'}\nExport: {version}")
 
@@ -98,7 +98,7 @@ def export(
         import_tensorflow()
         from tfrec.pipeline.steps import LoadedRun
 
-        typer.echo(LoadedRun(folder, with_test=before is None, users=folder.config().export.users).export(to))
+        typer.echo(LoadedRun(folder, with_test=before is None).export(to))
 
 
 def predict(

@@ -1,15 +1,10 @@
 """The signatures' inputs, in the groups of docs/signatures.md, and the checks that the graph makes on them."""
 
-import inspect
-import keyword
-from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
-from tensorflow.core.protobuf import saved_model_pb2
 
 from tfrec.errors import UserError
 from tfrec.features.fields import Field
@@ -19,7 +14,6 @@ from tfrec.layers.field_encoder import unset_value
 from tfrec.layers.tensors import pad_to
 
 MOST_BYTES = 4096
-_ESCAPED = "escaped_input_"
 
 
 @dataclass(frozen=True)
@@ -30,6 +24,7 @@ class Input:
     shape: tuple[int | None, ...] = ()
     unset: Any = None
     per_candidate: bool = False
+    most: int = MOST_CANDIDATES
 
     def default(self) -> tf.Tensor:
         return tf.constant(self.unset, self.dtype, [1, *(size or 1 for size in self.shape)])
@@ -83,87 +78,47 @@ def require(condition: tf.Tensor, message: str) -> tf.Operation:
     return tf.raw_ops.Assert(condition=condition, data=[message])
 
 
-def _checked(inputs: Inputs, given: Tensors) -> Tensors:
+def _size_conditions(name: str, each: Input, shape: list, candidates: tf.Tensor | None) -> dict[str, tf.Tensor]:
+    """Conditions on the sizes after the first, by the message for when each fails."""
+    conditions = {}
+    for axis, size in enumerate(each.shape, 1):
+        if size:
+            conditions[f"{name} must have {size} columns"] = shape[axis] == size
+        elif each.per_candidate:
+            same = (shape[1] == candidates) | ((shape[1] == 1) & (each.unset is not None))
+            conditions[f"{name} must have one column for each candidate, at least 1"] = same & (shape[1] > 0)
+        if not size:
+            conditions[f"{name} may have at most {each.most} columns"] = shape[1] <= each.most
+    return conditions
+
+
+def checked(inputs: Inputs, given: Tensors) -> Tensors:
     """Servers do not enforce declared shapes. An input of one row, such as a default, stands for every request."""
     # Taken as ops, these shapes are those of the request: `tf.shape` and `tf.rank` would trust the declaration.
     unknown = {name: tf.raw_ops.PlaceholderWithDefault(input=values, shape=None) for name, values in given.items()}
-    ranks = [
-        require(tf.rank(unknown[name]) == 1 + len(each.shape), f"{name} must have rank {1 + len(each.shape)}")
-        for name, each in inputs.items()
-    ]
-    with tf.control_dependencies(ranks):
-        shapes = {name: tf.shape(values) for name, values in unknown.items()}
+    shapes = {}
+    for name, each in inputs.items():
+        rank = 1 + len(each.shape)
+        with tf.control_dependencies([require(tf.rank(unknown[name]) == rank, f"{name} must have rank {rank}")]):
+            shapes[name] = tf.unstack(tf.shape(unknown[name]), rank)
     sizes = tf.stack([shape[0] for shape in shapes.values()])
     batch = tf.reduce_max(sizes)
-    checks = [
-        require(
-            tf.reduce_all((sizes == batch) | (sizes == 1)) & (batch > 0),
-            "inputs must have the same number of rows, at least 1",
-        )
-    ]
-    widths = [shapes[name][1] for name, each in inputs.items() if each.per_candidate and each.unset is None]
-    for name, each in inputs.items():
-        if each.shape and each.shape[0]:
-            checks.append(require(shapes[name][1] == each.shape[0], f"{name} must have {each.shape[0]} columns"))
-        elif each.shape:
-            checks.append(
-                require(shapes[name][1] <= MOST_CANDIDATES, f"{name} may have at most {MOST_CANDIDATES} columns")
-            )
-        if each.per_candidate:
-            same = (shapes[name][1] == widths[0]) | ((shapes[name][1] == 1) & (each.unset is not None))
-            checks.append(
-                require(same & (widths[0] > 0), f"{name} must have one column for each candidate, at least 1")
-            )
-        if each.dtype == tf.string:
-            short = tf.reduce_all(tf.strings.length(unknown[name]) <= MOST_BYTES)
-            checks.append(require(short, f"{name} may be at most {MOST_BYTES} bytes long"))
-    checked = {}
-    with tf.control_dependencies(checks):
-        for name, each in inputs.items():
-            columns = [widths[0] if each.per_candidate else shapes[name][1]] if each.shape else []
-            values = tf.ensure_shape(tf.broadcast_to(unknown[name], [batch, *columns]), [None, *each.shape])
-            checked[name] = (
-                pad_to(values, tf.maximum(columns[0], 1))
-                if each.shape == (None,) and not each.per_candidate
-                else values
-            )
-    return checked
-
-
-def argument_name(name: str) -> str:
-    """TensorFlow saves only inputs that are named like Python arguments. `restore_input_names` undoes this."""
-    plain = name.isascii() and name.isidentifier() and not keyword.iskeyword(name)
-    return name if plain else f"{_ESCAPED}{name.encode().hex()}"
-
-
-def restore_input_names(folder: Path) -> None:
-    """Gives columns such as `年龄` or `unit price` their own names in a saved model's signatures."""
-    file = folder / "saved_model.pb"
-    saved = saved_model_pb2.SavedModel.FromString(file.read_bytes())
-    for definition in saved.meta_graphs[0].signature_def.values():
-        for tensors in (definition.inputs, definition.defaults):
-            for escaped in [name for name in tensors if name.startswith(_ESCAPED)]:
-                tensors[bytes.fromhex(escaped.removeprefix(_ESCAPED)).decode()].CopyFrom(tensors[escaped])
-                del tensors[escaped]
-    file.write_bytes(saved.SerializeToString(deterministic=True))
-
-
-def signature(inputs: Inputs, body: Callable[[Tensors], Tensors]) -> tf.types.experimental.PolymorphicFunction:
-    """A function that TensorFlow exports with these input names and their defaults."""
-    names = sorted(inputs, key=lambda name: inputs[name].unset is not None)
-
-    def function(*values: tf.Tensor) -> Tensors:
-        return body(_checked(inputs, dict(zip(names, values, strict=True))))
-
-    function.__signature__ = inspect.Signature(  # type: ignore[attr-defined]
-        [
-            inspect.Parameter(
-                argument_name(name),
-                inspect.Parameter.POSITIONAL_OR_KEYWORD,
-                default=inspect.Parameter.empty if inputs[name].unset is None else inputs[name].default(),
-            )
-            for name in names
-        ]
+    same_rows = tf.reduce_all((sizes == batch) | (sizes == 1)) & (batch > 0)
+    rows_agree = require(same_rows, "inputs must have the same number of rows, at least 1")
+    candidates = next(
+        (shapes[name][1] for name, each in inputs.items() if each.per_candidate and each.unset is None), None
     )
-    specs = [tf.TensorSpec([None, *inputs[name].shape], inputs[name].dtype, argument_name(name)) for name in names]
-    return tf.function(function, input_signature=specs, autograph=False)
+    conditions = {name: _size_conditions(name, each, shapes[name], candidates) for name, each in inputs.items()}
+    for name in (name for name, each in inputs.items() if each.dtype == tf.string):
+        short = tf.reduce_all(tf.strings.length(unknown[name]) <= MOST_BYTES)
+        conditions[name][f"{name} may be at most {MOST_BYTES} bytes long"] = short
+    checks = [require(holds, message) for each in conditions.values() for message, holds in each.items()]
+    with tf.control_dependencies([rows_agree, *checks]):
+        batch = tf.identity(batch)
+    result = {}
+    for name, each in inputs.items():
+        shape = [batch, candidates, *shapes[name][2:]] if each.per_candidate else [batch, *shapes[name][1:]]
+        values = tf.ensure_shape(tf.broadcast_to(unknown[name], shape), [None, *each.shape])
+        is_list = each.shape == (None,) and not each.per_candidate
+        result[name] = pad_to(values, tf.maximum(shape[1], 1)) if is_list else values
+    return result

@@ -1,16 +1,18 @@
 """Writes a funnel as one SavedModel, and publishes it."""
 
 import json
+from collections.abc import Mapping
 from dataclasses import asdict
 from pathlib import Path
 
 import numpy as np
-import tensorflow as tf
 
-from tfrec.export.inputs import Inputs, restore_input_names, signature
+from tfrec.export.flat_graph import FlatGraph
+from tfrec.export.inputs import Inputs
+from tfrec.export.live import LiveSignatures
 from tfrec.export.publish import publish
 from tfrec.export.sharing import share_graphs
-from tfrec.export.signatures import Signatures
+from tfrec.export.writer import write_saved_model
 from tfrec.funnel.funnel import Funnel
 from tfrec.funnel.snapshot import Snapshot
 from tfrec.index.build import IndexReport
@@ -30,30 +32,29 @@ def _warm_up_request(inputs: Inputs, funnel: Funnel) -> dict[str, np.ndarray]:
             ids = items["id"].to_numpy()
             values = np.stack([ids, ids[::-1]]) if each.per_candidate else ids[[0, -1]]
         elif each.unset is None:
-            values = np.array([[0.1, 0.5], [0.3, 0.2]], np.float32)
+            shape = [_WARM_UP_ROWS, *(size or max(items.height, 1) for size in each.shape)]
+            values = np.linspace(0.1, 0.5, np.prod(shape)).reshape(shape).astype(each.dtype.as_numpy_dtype)
         else:
             values = np.repeat(each.default().numpy(), _WARM_UP_ROWS, axis=0)
         request[name] = values
     return request
 
 
-def export_funnel(funnel: Funnel, snapshot: Snapshot, index: IndexReport | None, base: Path, keep: int) -> Path:
-    """Returns the new version's folder."""
-    declared = Signatures(*share_graphs(funnel, snapshot)).all()
-    functions = {name: signature(*each) for name, each in declared.items()}
-    # Saving only the variables, and no Keras object, spares tracing every layer again.
-    root = tf.Module()
-    used = [variable for function in functions.values() for variable in function.get_concrete_function().variables]
-    root.state = list({variable.ref(): variable for variable in used}.values())
+def export_funnel(
+    funnel: Funnel, snapshot: Snapshot, index: IndexReport | None, base: Path, extras: Mapping[str, str] = {}
+) -> Path:
+    """Returns the new version's folder. `extras` are further text files for its `assets.extra`."""
+    graph = FlatGraph()
+    declared = LiveSignatures(*share_graphs(graph, funnel, snapshot)).all()
+    files = {"schema.json": funnel.schema.model_dump_json(), **extras}
+    files |= {"index.json": json.dumps(asdict(index))} if index else {}
 
     def write(folder: Path) -> None:
-        tf.saved_model.save(
-            root, str(folder), functions, tf.saved_model.SaveOptions(experimental_custom_gradients=False)
-        )
-        restore_input_names(folder)
-        if index:
-            (folder / "assets.extra").mkdir(exist_ok=True)
-            (folder / "assets.extra/index.json").write_text(json.dumps(asdict(index)))
+        write_saved_model(folder, graph, declared)
+        (folder / "assets.extra").mkdir()
+        for name, text in files.items():
+            (folder / "assets.extra" / name).write_text(text, encoding="utf-8")
 
     requests = [(name, _warm_up_request(inputs, funnel)) for name, (inputs, _) in declared.items()]
-    return publish(write, base, requests, keep, custom_ops=index is not None and index.kind == "scann")
+    custom_ops = index is not None and index.kind == "scann"
+    return publish(write, base, requests, funnel.config.export.keep_versions, custom_ops)

@@ -1,32 +1,29 @@
-"""Stores the parts that several signatures have in common once. Saving and loading take time by the node."""
+"""Traces the parts that several signatures have in common once. Tracing is most of an export's time."""
 
 import copy
-from collections.abc import Callable
 from typing import Any
 
 import tensorflow as tf
 
+from tfrec.export.flat_graph import FlatGraph
 from tfrec.funnel.funnel import Funnel
 from tfrec.funnel.snapshot import Snapshot
 from tfrec.layers.base import Tensors
 
-_READ_BY_RANKER = ("rows", "real", "statistics", "vector_score", "word_score", "retrieval_score")
-
-
-def _shared(function: Callable[..., Any]) -> Callable[..., Any]:
-    return tf.function(function, autograph=False)
+_READ_BY_RANKER = ("rows", "real", "statistics", "price", "vector_score", "word_score", "retrieval_score")
 
 
 def _any_length(values: tf.Tensor) -> tf.Tensor:
     return tf.raw_ops.PlaceholderWithDefault(input=values, shape=[None, None, *values.shape[2:]])
 
 
-def share_graphs(funnel: Funnel, snapshot: Snapshot) -> tuple[Funnel, Snapshot]:
-    """Copies whose largest steps are functions, which each signature then calls."""
+def share_graphs(graph: FlatGraph, funnel: Funnel, snapshot: Snapshot) -> tuple[Funnel, Snapshot]:
+    """Copies whose largest steps are traced once."""
     shared_funnel: Any = copy.copy(funnel)
     shared_snapshot: Any = copy.copy(snapshot)
-    shared_funnel.request, shared_snapshot.state = _shared(funnel.request), _shared(snapshot.state)
-    statistics, relevance_inputs = _shared(snapshot.candidate_statistics), _shared(funnel.relevance_inputs)
+    shared_funnel.request, shared_snapshot.state, statistics, relevance_inputs = map(
+        graph.traced_once, (funnel.request, snapshot.state, snapshot.candidate_statistics, funnel.relevance_inputs)
+    )
 
     def on_any_list(request: Tensors, candidates: Tensors, described: Tensors | None = None) -> Tensors:
         read = [name for name in candidates if name in _READ_BY_RANKER or name.startswith("candidate_")]

@@ -8,6 +8,7 @@ import tensorflow as tf
 
 from tfrec.export import inputs as spec
 from tfrec.export.inputs import Input, Inputs, candidate_input, column_inputs, column_types, input_names, require
+from tfrec.export.writer import Signature
 from tfrec.features.fields import Group
 from tfrec.funnel.candidates import MOST_RESULTS, PAGE
 from tfrec.funnel.funnel import Funnel
@@ -15,8 +16,6 @@ from tfrec.funnel.snapshot import Snapshot
 from tfrec.layers.base import Tensors
 from tfrec.layers.field_encoder import unset_value
 from tfrec.layers.tensors import pad_to, take, unflatten
-
-Signature = tuple[Inputs, Callable[[Tensors], Tensors]]
 
 
 def _is_unset(values: tf.Tensor, kind: str) -> tf.Tensor:
@@ -28,6 +27,13 @@ def _real(given: Tensors, like: tf.Tensor) -> tf.Tensor:
     return (count <= 0) | (tf.range(tf.shape(like)[1]) < count)
 
 
+def page_size(given: Tensors) -> tf.Tensor:
+    k = given["k"]
+    within = require(tf.reduce_all((k >= 0) & (k <= MOST_RESULTS)), f"k must be from 1 to {MOST_RESULTS}")
+    with tf.control_dependencies([within]):
+        return tf.where(k == 0, PAGE, k)
+
+
 class Signatures:
     def __init__(self, funnel: Funnel, snapshot: Snapshot) -> None:
         self._funnel, self._snapshot, self._schema = funnel, snapshot, funnel.schema
@@ -37,7 +43,8 @@ class Signatures:
         self._types["item"] |= {
             column: "text" for column in self._schema.text_columns if column not in self._types["item"]
         }
-        self._types["item"].pop("id", None)
+        for group in ("item", "user"):
+            self._types[group].pop("id", None)
         # With no item, the columns are simply the table's.
         self._prefixes = {group: f"{group}_" if self._schema.has_items else "" for group in self._types}
 
@@ -46,7 +53,7 @@ class Signatures:
         return {column: tf.reshape(given[name], [-1]) for column, name in names.items()}
 
     def _column_inputs(self, group: Group) -> Inputs:
-        per_candidate = self._schema.has_items and group != "scene"
+        per_candidate = self._schema.has_items and group in ("item", "candidate")
         return column_inputs(self._prefixes[group], self._types[group], per_candidate=per_candidate)
 
     def _scene(self, given: Tensors, blank: tf.Tensor) -> Tensors:
@@ -60,14 +67,18 @@ class Signatures:
             scene[field.column] = values
         return scene
 
-    def state(self, given: Tensors) -> tuple[Tensors, Callable[[tf.Tensor], tf.Tensor]]:
-        """The request's state, and the reader of its candidates' statistics."""
+    def _context(self, given: Tensors) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor, Tensors]:
+        """The user ID, the query, the time and the scene's columns."""
         blank = tf.fill(tf.shape(next(iter(given.values())))[:1], "")
         request = given if self._schema.has_items else {name: given[name] for name in self._table_request()}
         user_id, query = (request.get(name, blank) for name in spec.REQUEST)
         time = request.get("time", tf.zeros_like(blank, tf.int64))
         time = tf.where(time == 0, tf.constant(self._snapshot.time, tf.int64), time)
-        scene = self._scene(given, blank)
+        return user_id, query, time, self._scene(given, blank)
+
+    def state(self, given: Tensors) -> tuple[Tensors, Callable[[tf.Tensor], tf.Tensor]]:
+        """The request's state from the snapshot, and the reader of its candidates' statistics."""
+        user_id, query, time, scene = self._context(given)
         parts = self._snapshot.parts(user_id, query, scene)
         return self._snapshot.state(parts, query, time, scene), partial(
             self._snapshot.candidate_statistics, parts, time
@@ -76,33 +87,27 @@ class Signatures:
     def _probabilities(self, p: tf.Tensor) -> Tensors:
         return {name: p[..., index] for index, name in enumerate(self._tasks)}
 
-    def _listing(self, best: Tensors, relaxed: tf.Tensor, width: int, k: tf.Tensor | None = None) -> Tensors:
+    def _listing(self, best: Tensors, width: int, k: tf.Tensor | None = None, names: tuple = ("score",)) -> Tensors:
         real = pad_to(best["real"], width)
         real = real if k is None else real & (tf.range(width) < k[:, None])
-        columns = {"item_id": take(self._catalogue.ids, best["rows"]), "score": best["score"]}
+        columns = {"item_id": take(self._catalogue.ids, best["rows"][:, :width])} | {name: best[name] for name in names}
         columns |= self._probabilities(best["p"]) if "p" in best else {}
         listed = {
             name: tf.where(real, pad_to(values, width), tf.zeros([], values.dtype)) for name, values in columns.items()
         }
-        return listed | {"count": tf.reduce_sum(tf.cast(real, tf.int32), axis=1), "relaxed": relaxed}
+        return listed | {"count": tf.reduce_sum(tf.cast(real, tf.int32), axis=1)}
 
     def _retrieve(self, given: Tensors) -> Tensors:
         retriever, (state, _) = self._funnel.retriever, self.state(given)
         assert retriever
-        return self._listing(*retriever.retrieve(state, self._funnel.request(state), {}), retriever.k)
-
-    def _serving_default(self, given: Tensors) -> Tensors:
-        lists, relaxed = self._funnel.recommend(*self.state(given), {})
-        return self._listing([*lists.values()][-1], relaxed, PAGE)
+        found, relaxed = retriever.retrieve(state, self._funnel.request(state), {})
+        return self._listing(found, retriever.k) | {"relaxed": relaxed}
 
     def _recommend(self, given: Tensors) -> Tensors:
-        k = given["k"]
-        with tf.control_dependencies(
-            [require(tf.reduce_all((k >= 0) & (k <= MOST_RESULTS)), f"k must be from 1 to {MOST_RESULTS}")]
-        ):
-            k = tf.where(k == 0, PAGE, k)
-        lists, relaxed = self._funnel.recommend(*self.state(given), given | {"k": k})
-        return self._listing([*lists.values()][-1], relaxed, MOST_RESULTS, k)
+        options = given | {"k": page_size(given)} if "k" in given else {}
+        lists, relaxed = self._funnel.recommend(*self.state(given), options)
+        width = MOST_RESULTS if options else PAGE
+        return self._listing([*lists.values()][-1], width, options.get("k")) | {"relaxed": relaxed}
 
     def _candidates(self, given: Tensors, rows: tf.Tensor, statistics: tf.Tensor) -> Tensors:
         encoded = self._funnel.inputs.candidate(self._columns("candidate", given), tf.reshape(rows, [-1]))
@@ -127,7 +132,7 @@ class Signatures:
 
     def _predict_table(self, given: Tensors) -> Tensors:
         state, read = self.state(given)
-        rows = tf.zeros_like(state["user"])[:, None]
+        rows = tf.zeros_like(state["time"], tf.int32)[:, None]
         candidates = self._candidates(given, rows, read(rows)) | {"real": rows == 0}
         return self._probabilities(self._funnel.rank(self._funnel.request(state), candidates, {})["p"][:, 0])
 
@@ -147,10 +152,19 @@ class Signatures:
         real = _real(given, p) & tf.ones(tf.shape(p)[:2], tf.bool)
         return {"score": self._funnel.fusion(p, real, given["price"], given["weights"], given["exponents"])}
 
+    def _context_inputs(self) -> Inputs:
+        return spec.REQUEST | (spec.TIME if self._schema.has_time else {}) | self._column_inputs("scene")
+
+    def _fusion_inputs(self) -> Inputs:
+        return spec.fusion_inputs(len(self._tasks)) if self._tasks and self._funnel.ranker else {}
+
+    def _narrowing_inputs(self) -> Inputs:
+        assert self._funnel.retriever
+        return spec.NARROWING | {name: spec.FILTERS[name] for name in self._funnel.retriever.narrowing.filters}
+
     def all(self) -> dict[str, Signature]:
         funnel, schema, found = self._funnel, self._schema, {}
-        context = spec.REQUEST | (spec.TIME if schema.has_time else {}) | self._column_inputs("scene")
-        fusion = spec.fusion_inputs(len(self._tasks)) if self._tasks and funnel.ranker else {}
+        context, fusion = self._context_inputs(), self._fusion_inputs()
         if fusion:
             probabilities = dict.fromkeys(self._tasks, candidate_input(tf.float32))
             found["calibrate"] = (probabilities, self._calibrate)
@@ -168,13 +182,12 @@ class Signatures:
             if model:
                 found[name] = (listed, partial(self._score, stage, new=False))
                 found[f"{name}_new"] = (listed | self._column_inputs("item"), partial(self._score, stage, new=True))
-        if not (retriever := funnel.retriever):
+        if not funnel.retriever:
             return found | {"serving_default": found["rank"]}
-        filters = {name: spec.FILTERS[name] for name in retriever.narrowing.filters}
         return found | {
-            "serving_default": (spec.REQUEST, self._serving_default),
+            "serving_default": (spec.REQUEST, self._recommend),
             "retrieve": (spec.REQUEST, self._retrieve),
-            "recommend": (context | spec.NARROWING | filters | fusion, self._recommend),
+            "recommend": (context | self._narrowing_inputs() | fusion, self._recommend),
             "query_vector": (context, lambda given: {"vector": funnel.request(self.state(given)[0])["vector"]}),
             "item_vector": ({"item_id": Input(tf.string)}, self._item_vector),
         }

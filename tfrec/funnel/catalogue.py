@@ -9,7 +9,7 @@ import tensorflow as tf
 from tfrec.features.schema import Schema
 from tfrec.index.words import WordIndex
 from tfrec.layers.base import Tensors
-from tfrec.layers.field_encoder import FieldEncoder
+from tfrec.layers.field_encoder import FieldEncoder, signed_log
 from tfrec.layers.lookup import StringLookup, string_tensor
 from tfrec.layers.tensors import chunked, flatten_nonzero, frozen, spans, stack_padded, take
 from tfrec.layers.tokenizer import ITEM_CHARACTERS, TITLE_CHARACTERS, Tokenizer
@@ -71,6 +71,13 @@ class Catalogue:
             places, owners = spans(take(self._term_starts, rows), take(self._term_starts, rows + 1))
             features |= {"item_terms": take(self._terms, places), "item_term_owners": owners}
         return features
+
+    def repriced(self, features: Tensors, prices: tf.Tensor) -> Tensors:
+        """The features at other prices. NaN keeps the catalogue's."""
+        given = ~tf.math.is_nan(prices)
+        is_price = np.array([field.name == "price" for field in self._schema.numeric("item")], bool)
+        numbers = tf.where(given[:, None] & is_price, signed_log(prices)[:, None], features["item_numbers"])
+        return features | {"item_numbers": numbers, "item_price": tf.where(given, prices, features["item_price"])}
 
     def describe(self, raw: Tensors) -> Tensors:
         features = {f"item_{name}": values for name, values in self._encoder(raw, raw["id"]).items()}

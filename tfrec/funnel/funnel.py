@@ -73,7 +73,7 @@ class Funnel:
     def preranker_inputs(self, request: Tensors, candidates: Tensors, described: Tensors | None = None) -> Tensors:
         assert self.evidence
         rows = candidates["rows"]
-        items = described or self.inputs.catalogue.features(tf.reshape(rows, [-1]))
+        items = described or self.inputs.item_features(candidates)
         inputs = request | {name: unflatten(items[name], rows) for name in ("item_codes", "item_numbers")}
         crosses = [self.inputs.candidate_statistics(candidates["statistics"])]
         if self.schema.has_history:
@@ -105,9 +105,7 @@ class Funnel:
         p = tf.where(real[..., None], tf.sigmoid(logits), 0.0)
         fused = tf.cast(real, tf.float32)
         if self.schema.labelled:
-            price = (
-                unflatten(described["item_price"], rows) if described else self.inputs.catalogue.column("price", rows)
-            )
+            price = unflatten((described or self.inputs.item_features(candidates))["item_price"], rows)
             fused = self.fusion(p, real, price, options.get("weights"), options.get("exponents"))
         if wanted is None:
             return {"p": p, "relevance": tf.cast(real, tf.float32), "score": fused}

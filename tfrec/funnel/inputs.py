@@ -1,8 +1,8 @@
 """State and candidates to model inputs. Training and service both go through here.
 
-A request's *state* is a dict of tensors with B rows, from the prepared log or from an export's snapshot:
+A request's *state* is a dict of tensors with B rows, from the prepared log, an export's snapshot or a live store:
 
-    user                                         the user's row, 0 for a guest
+    user_codes, user_numbers                     the encoded profile: zeros and NaN for a guest
     query, time                                  raw text, and milliseconds
     scene_codes, scene_numbers                   the encoded scene
     history_items, history_times, history_tasks  [B, L], latest first: item rows (0 pads), milliseconds, task bits
@@ -28,7 +28,7 @@ from tfrec.layers.field_encoder import FieldEncoder, days
 from tfrec.layers.folding import units
 from tfrec.layers.match_signals import history_match, query_match, recency_weights
 from tfrec.layers.statistic_signals import StatisticSignals
-from tfrec.layers.tensors import as_float, frozen, take, unflatten
+from tfrec.layers.tensors import as_float, unflatten
 from tfrec.layers.tokenizer import QUERY_CHARACTERS, Tokenizer, Vocabulary
 from tfrec.models.ranker import HISTORY_LENGTH, MATCHED_ATTRIBUTES
 
@@ -40,22 +40,30 @@ class Inputs:
         schema: Schema,
         vocabularies: Mapping[str, pl.Series],
         items: pl.DataFrame,
-        users: pl.DataFrame,
         terms: Vocabulary | None,
     ) -> None:
-        self.schema, self.users = schema, users
+        self.schema = schema
         self.history_length = max(config.retrieval.windows.length, HISTORY_LENGTH)
         self.tokenizer = Tokenizer(terms) if terms else None
         self.catalogue = Catalogue(schema, vocabularies, items, self.tokenizer)
         self.scene, self.candidate = (
             FieldEncoder(name, schema.fields[name], vocabularies) for name in ("scene", "candidate")
         )
-        profiles = FieldEncoder("user", schema.fields["user"], vocabularies).table(users)
-        self._profiles = {f"user_{name}": frozen(values) for name, values in profiles.items()}
         self._synonyms = Synonyms(config.relevance.synonyms) if config.relevance.synonyms else None
         self._clock = ClockSignals(config.features.time_zone, config.features.country) if schema.has_time else None
         self._request_statistics = StatisticSignals(schema, per_candidate=False)
         self.candidate_statistics = StatisticSignals(schema, per_candidate=True)
+
+    def encoded_scene(self, columns: Tensors, like: tf.Tensor) -> Tensors:
+        return {f"scene_{name}": values for name, values in self.scene(columns, like).items()}
+
+    def item_features(self, candidates: Tensors) -> Tensors:
+        """The catalogue's flat features, at the candidates' own `price` where they have one."""
+        rows = tf.reshape(candidates["rows"], [-1])
+        features = self.catalogue.features(rows)
+        if "price" not in candidates:
+            return features
+        return self.catalogue.repriced(features, tf.reshape(candidates["price"], [-1]))
 
     def _query(self, state: Tensors) -> Tensors:
         assert self.tokenizer
@@ -86,8 +94,7 @@ class Inputs:
 
     def request(self, state: Tensors) -> Tensors:
         """Everything that does not depend on the candidates."""
-        inputs = {name: take(table, state["user"]) for name, table in self._profiles.items()}
-        inputs |= {name: state[name] for name in ("scene_codes", "scene_numbers", "time")}
+        inputs = {name: state[name] for name in ("user_codes", "user_numbers", "scene_codes", "scene_numbers", "time")}
         signals = [self._request_statistics(state["statistics"])]
         if self._clock:
             signals.append(self._clock(state["time"]))
@@ -131,7 +138,7 @@ class Inputs:
         `items` are the candidates' flat features, by default the catalogue's.
         """
         rows = candidates["rows"]
-        items = items or self.catalogue.features(tf.reshape(rows, [-1]))
+        items = items or self.item_features(candidates)
         inputs = request | {name: unflatten(items[name], rows) for name in ("item_codes", "item_numbers")}
         widths = sum(field.slots for field in self.schema.discrete("candidate")), len(self.schema.numeric("candidate"))
         for name, width, missing in zip(("candidate_codes", "candidate_numbers"), widths, (0, np.nan), strict=True):

@@ -13,7 +13,7 @@ from tfrec.funnel.catalogue import Catalogue
 from tfrec.layers.base import Tensors
 from tfrec.layers.lookup import fingerprint, string_tensor
 from tfrec.layers.phrases import PhraseMatcher
-from tfrec.layers.tensors import compact, frozen, stack_padded, take
+from tfrec.layers.tensors import compact, contains, flatten_nonzero, frozen, stack_padded, take
 
 _FILTERED_COLUMNS = {"category": ("category", "top_category"), "brand": ("brand",)}
 # An approximate search returns enough to lose this many to exclusions.
@@ -56,21 +56,30 @@ class Narrowing:
         def read(table: tf.Variable) -> tf.Tensor:
             return tf.convert_to_tensor(table)[None] if rows is None else take(table, rows)
 
-        available = read(self._available)
+        on_sale = read(self._available)
         if "include_unavailable" in narrowing:
-            available |= narrowing["include_unavailable"][:, None]
-        allowed = read(self._offered) & available
+            on_sale |= narrowing["include_unavailable"][:, None]
+        for name, within in (("min_price", tf.greater_equal), ("max_price", tf.less_equal)):
+            if name in narrowing:
+                bound = narrowing[name][:, None]
+                on_sale &= within(read(self._catalogue.prices), bound) | tf.math.is_nan(bound)
+        if "admit" in narrowing:
+            on_sale |= self._admitted(self._catalogue.rows(narrowing["admit"]), rows)
+        allowed = read(self._offered) & on_sale
         for name, columns in self._values.items():
             if name in narrowing:
                 given = narrowing[name] != ""
                 wanted = tf.where(given, fingerprint(narrowing[name]), -tf.ones([], tf.int64))[..., None]
                 matches = [tf.reduce_any(read(column)[:, None] == wanted, axis=1) for column in columns]
                 allowed &= tf.reduce_any(matches, axis=0) | ~tf.reduce_any(given, axis=1, keepdims=True)
-        for name, within in (("min_price", tf.greater_equal), ("max_price", tf.less_equal)):
-            if name in narrowing:
-                bound = narrowing[name][:, None]
-                allowed &= within(read(self._catalogue.prices), bound) | tf.math.is_nan(bound)
         return allowed
+
+    def _admitted(self, admitted: tf.Tensor, rows: tf.Tensor | None) -> tf.Tensor:
+        if rows is not None:
+            return contains(admitted, rows)
+        places = tf.stack(flatten_nonzero(admitted)[::-1], axis=1)
+        shape = [tf.shape(admitted)[0], len(self._catalogue.listed)]
+        return tf.scatter_nd(places, tf.ones(tf.shape(places)[:1], tf.int32), shape) > 0
 
     def is_narrow(self, narrowing: Tensors) -> tf.Tensor:
         """[B]: whether an approximate search might leave too few."""
@@ -81,11 +90,12 @@ class Narrowing:
 
     def excluded(self, state: Tensors, request: Tensors, narrowing: Tensors) -> tf.Tensor:
         """[B, at least 1] item rows to leave out."""
-        lists = [tf.zeros_like(state["user"])[:, None]]
+        unset = tf.zeros_like(state["time"], tf.int32)
+        lists = [unset[:, None]]
         if "exclude" in narrowing:
             lists.append(self._catalogue.rows(narrowing["exclude"]))
         if self._schema.has_history:
-            asked = narrowing.get("exclude_seen", tf.zeros_like(state["user"]))
+            asked = narrowing.get("exclude_seen", unset)
             wanted = (asked >= 0 if self.excludes_seen else asked > 0)[:, None]
             seen = tf.bitwise.bitwise_and(state["history_tasks"], self._seen_bits) > 0
             lists.append(state["history_items"] * tf.cast(seen & wanted, tf.int32))

@@ -45,7 +45,7 @@ class Retriever:
     def item_vectors(self, rows: tf.Tensor, described: Tensors | None = None) -> tf.Tensor:
         return unflatten(self.model.item_vectors(described), rows) if described else take(self.vectors, rows)
 
-    def _merged(self, rows: tf.Tensor, vector_score: tf.Tensor, word_score: tf.Tensor) -> Tensors:
+    def merged(self, rows: tf.Tensor, vector_score: tf.Tensor, word_score: tf.Tensor) -> Tensors:
         score = vector_score + self.word_weight * word_score
         return {"rows": rows, "vector_score": vector_score, "word_score": word_score, "retrieval_score": score}
 
@@ -59,7 +59,7 @@ class Retriever:
             word_score = self._inputs.word_scores(
                 request, rows, described or self._catalogue.features(tf.reshape(rows, [-1]))
             )
-        return self._merged(rows, inner_products(request["vector"], self.item_vectors(rows, described)), word_score)
+        return self.merged(rows, inner_products(request["vector"], self.item_vectors(rows, described)), word_score)
 
     def channels(self, request: Tensors) -> tuple[tf.Tensor, tf.Tensor]:
         """Both channels' scores for every row."""
@@ -68,9 +68,9 @@ class Retriever:
 
     def _search_everything(self, request: Tensors, narrowing: Tensors, size: tf.Tensor) -> Tensors:
         vector_score, word_score = self.channels(request)
-        merged = vector_score + self.word_weight * word_score if self._catalogue.word_index else vector_score
-        rows = top_rows(tf.where(self.narrowing.allowed(narrowing), merged, MASKED), size)
-        return self._merged(rows, gather_each(vector_score, rows), gather_each(word_score, rows))
+        score = vector_score + self.word_weight * word_score if self._catalogue.word_index else vector_score
+        rows = top_rows(tf.where(self.narrowing.allowed(narrowing), score, MASKED), size)
+        return self.merged(rows, gather_each(vector_score, rows), gather_each(word_score, rows))
 
     def _search_indexes(self, request: Tensors, narrowing: Tensors, size: tf.Tensor) -> Tensors:
         rows = self.index.search(request["vector"], self.k)
@@ -101,7 +101,7 @@ class Retriever:
         real = (pool["rows"] > 0) & ~contains(excluded, pool["rows"])
         found = keep_best(pool | {"score": pool["retrieval_score"], "real": real, "passes": real}, self.k)
         if self.key_terms is None:
-            return found, tf.zeros_like(state["user"], tf.bool)
+            return found, tf.zeros_like(state["time"], tf.bool)
         passes = self.key_terms.passes(request["query_units"], found["rows"]) & found["real"]
         passing, all_found = (tf.reduce_sum(tf.cast(each, tf.int32), axis=1) for each in (passes, found["real"]))
         relaxed = passing < tf.minimum(narrowing.get("k", PAGE), all_found)

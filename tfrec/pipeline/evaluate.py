@@ -13,7 +13,7 @@ from tfrec.funnel.funnel import Funnel
 from tfrec.index.build import IndexReport
 from tfrec.pipeline.evaluate_funnel import FunnelEvaluation
 from tfrec.pipeline.evaluate_ranker import evaluate_gates, evaluate_tasks
-from tfrec.pipeline.examples import Examples, capped, traced
+from tfrec.pipeline.examples import Examples, capped, make_guests, traced
 from tfrec.pipeline.progress import step
 
 _EXAMPLE_QUERIES, _EXAMPLE_RESULTS = 6, PAGE // 2
@@ -61,9 +61,9 @@ def _examples(funnel: Funnel, examples: Examples) -> list[dict[str, Any]]:
     queries = [*queries[:_EXAMPLE_QUERIES], ""]
     rows = log.rows(VALID)[-1:].repeat(len(queries))
     state = examples.state(rows)
-    state |= {name: np.zeros_like(state[name]) for name in ("user", "history_items", "history_tasks")}
+    make_guests(state)
     if funnel.schema.has_query:
-        state |= {"query": np.array(queries, object), "past_queries": np.full((len(queries), 1), "", object)}
+        state["query"] = np.array(queries, object)
     retriever = funnel.retriever
     assert retriever
     found = traced(lambda state: retriever.retrieve(state, funnel.request(state), {})[0]["rows"])(state)

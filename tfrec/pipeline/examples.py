@@ -13,6 +13,7 @@ from tfrec.data.prepared import Prepared
 from tfrec.data.replay import Partition
 from tfrec.features.schema import HISTORY_KEPT, PAST_QUERIES
 from tfrec.funnel.inputs import Inputs
+from tfrec.layers.field_encoder import FieldEncoder
 
 Arrays = dict[str, np.ndarray]
 # Rows are shuffled within blocks of this many, so that a step reads from a part of the files that fits in memory.
@@ -34,6 +35,7 @@ class Examples:
             group: encoder.table(self.log.events)
             for group, encoder in (("scene", inputs.scene), ("candidate", inputs.candidate))
         }
+        self._profiles = FieldEncoder("user", self.schema.fields["user"], prepared.vocabularies).table(self.log.users)
 
     @cached_property
     def _positions(self) -> np.ndarray:
@@ -56,7 +58,7 @@ class Examples:
         history = self.prepared.replay(with_test=self._with_test(rows)).history
         places = latest_first(*history.span(users, times), history_length or self._inputs.history_length)
         state = {
-            "user": users,
+            **{f"user_{name}": values[users] for name, values in self._profiles.items()},
             "time": times,
             **{f"scene_{name}": values[rows] for name, values in self._encoded["scene"].items()},
             **{f"history_{name}": getattr(history, name)[places] for name in ("items", "times", "tasks")},
@@ -84,6 +86,13 @@ class Examples:
             for places in in_batches(partition.holds(times), size):
                 state = self.state(rows[places], times[places], HISTORY_KEPT)
                 yield places, state | {"statistics": partition.read(rows[places], times[places])}, partition
+
+
+def make_guests(state: Arrays, chosen: np.ndarray | slice = slice(None)) -> None:
+    """Takes the profile and the history from these requests."""
+    blanks = {"user_codes": 0, "user_numbers": np.nan, "history_items": 0, "history_tasks": 0, "past_queries": ""}
+    for name in blanks.keys() & state.keys():
+        state[name][chosen] = blanks[name]
 
 
 def in_batches(rows: np.ndarray, size: int) -> list[np.ndarray]:

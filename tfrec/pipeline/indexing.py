@@ -18,8 +18,6 @@ def add_index(funnel: Funnel, examples: Examples) -> IndexReport:
     def queries() -> np.ndarray:
         rows = log.rows(VALID) if len(log.rows(VALID)) else log.rows(TRAIN)
         state = examples.state(capped(np.unique(log.column("request")[rows]), _TUNING_QUERIES, funnel.config.seed))
-        if funnel.inputs.users.height == 1:
-            state |= {name: np.zeros_like(state[name]) for name in ("user", "history_items", "history_tasks")}
         return traced(lambda state: funnel.request(state)["vector"])(state)
 
     index, report = build_index(

@@ -13,7 +13,7 @@ from tfrec.errors import UserError
 from tfrec.funnel.inputs import Inputs
 from tfrec.layers.base import Tensors
 from tfrec.layers.tensors import as_float, unflatten
-from tfrec.pipeline.examples import Arrays, Examples, shuffled_batches
+from tfrec.pipeline.examples import Arrays, Examples, make_guests, shuffled_batches
 from tfrec.pipeline.fitting import batch_size
 from tfrec.pipeline.pseudo_queries import pseudo_queries
 
@@ -61,11 +61,8 @@ class RetrievalBatches:
                 made_up = places >= len(self._rows)
                 rows = self._rows[places % len(self._rows)]
                 state = self._examples.state(rows)
-                guests = made_up | (rng.random(len(rows)) < _WITHOUT_USER)
-                for name in ("user", "history_items", "history_tasks"):
-                    state[name][guests] = 0
+                make_guests(state, made_up | (rng.random(len(rows)) < _WITHOUT_USER))
                 if self._schema.has_query:
-                    state["past_queries"][guests] = ""
                     state["query"][rng.random(len(rows)) < _WITHOUT_QUERY] = ""
                 targets = np.where(
                     made_up, rng.choice(self._listed, len(rows)), self._examples.log.column("item")[rows]

@@ -9,6 +9,7 @@ from typing import Any
 import polars as pl
 
 from tfrec.config import Config
+from tfrec.data.deleted import deleted_users
 from tfrec.data.log import SPLITS
 from tfrec.data.prepared import Prepared
 from tfrec.data.run_folder import Run, write_atomically
@@ -35,18 +36,17 @@ def train_into(run: Run, config: Config, prepared: Path) -> None:
 
 @dataclass
 class LoadedRun:
-    """A trained run as a funnel. Without `with_test` it knows nothing of the test rows; without `users`, of people."""
+    """A trained run as a funnel. Without `with_test` it knows nothing of the test rows."""
 
     run: Run
     with_test: bool = True
-    users: bool = True
 
     def __post_init__(self) -> None:
         self.config = config = self.run.config()
         with step("Loading the models"):
             self.prepared = Prepared(self.run.part("prepared", config), config)
             self.trained = Trained.load(self.run.part("models", config), config, self.prepared)
-            self.funnel = assemble(config, self.prepared, self.trained, with_test=self.with_test, users=self.users)
+            self.funnel = assemble(config, self.prepared, self.trained, with_test=self.with_test)
 
     @cached_property
     def examples(self) -> Examples:
@@ -59,7 +59,8 @@ class LoadedRun:
 
     @cached_property
     def snapshot(self) -> Snapshot:
-        return Snapshot(self.prepared, self.funnel.inputs, self.config.features.cross_cap, with_test=self.with_test)
+        deleted = deleted_users(self.run.path, self.config)
+        return Snapshot(self.prepared, self.funnel.inputs, self.config, deleted, with_test=self.with_test)
 
     def evaluate(self, split: str | None = None) -> dict[str, Any]:
         measured = evaluate(self.funnel, self.examples, self.index, SPLITS.index(split) if split else None)
@@ -73,7 +74,7 @@ class LoadedRun:
             if self.index and self.index.curve:
                 progress.note = f"{self.index.kind} index, recall {self.index.recall:.3f}"
             base = base or self.run.serving_base(self.config)
-            return export_funnel(self.funnel, self.snapshot, self.index, base, self.config.export.keep_versions)
+            return export_funnel(self.funnel, self.snapshot, self.index, base)
 
     def predict(self, split: str) -> pl.DataFrame:
         rows = self.prepared.log.rows(SPLITS.index(split))

@@ -75,15 +75,13 @@ class Trained:
         return cls(models, terms, **json.loads((folder / "training.json").read_text()))
 
 
-def make_inputs(
-    config: Config, prepared: Prepared, terms: Vocabulary | None, *, with_test: bool, users: bool = True
-) -> Inputs:
-    """Without `with_test`, items and users that only test rows know are left out."""
+def make_inputs(config: Config, prepared: Prepared, terms: Vocabulary | None, *, with_test: bool) -> Inputs:
+    """Without `with_test`, items that only test rows know are left out."""
     log, schema = prepared.log, prepared.schema
-    items, people = (table.filter(with_test | ~pl.col("in_test_only")) for table in (log.items, log.users))
+    items = log.items.filter(with_test | ~pl.col("in_test_only"))
     if terms and items["in_test_only"].any():
         terms = extend_vocabulary(terms, table_text(schema, items.filter("in_test_only")))
-    return Inputs(config, schema, prepared.vocabularies, items, people if users else people[:1], terms)
+    return Inputs(config, schema, prepared.vocabularies, items, terms)
 
 
 def _key_terms(config: Config, prepared: Prepared, inputs: Inputs) -> KeyTerms | None:
@@ -108,8 +106,8 @@ def add_retrieval(funnel: Funnel, trained: Trained, prepared: Prepared) -> None:
 
 
 @repeatable()
-def assemble(config: Config, prepared: Prepared, trained: Trained, *, with_test: bool, users: bool = True) -> Funnel:
-    inputs = make_inputs(config, prepared, trained.terms, with_test=with_test, users=users)
+def assemble(config: Config, prepared: Prepared, trained: Trained, *, with_test: bool) -> Funnel:
+    inputs = make_inputs(config, prepared, trained.terms, with_test=with_test)
     funnel = Funnel(config, inputs, **{name: trained.models.get(name) for name in ("ranker", "matcher", "relevance")})
     if "retrieval" in trained.models:
         add_retrieval(funnel, trained, prepared)
