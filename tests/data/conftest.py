@@ -1,8 +1,8 @@
 import pytest
 
 from tfrec.config import Config
-from tfrec.data.prepared import Prepared, prepare
-from tfrec.data.tables import read_tables
+from tfrec.data.preparation import prepare
+from tfrec.data.prepared import Prepared
 
 from .logs import ITEMS, USERS, frame, random_log
 
@@ -14,13 +14,13 @@ def prepared_from(tmp_path_factory):
     frame([{"item": item} | details for item, details in ITEMS.items()]).write_parquet(tables / "items.parquet")
     frame([{"user": user, "gender": gender} for user, gender in USERS.items()]).write_parquet(tables / "users.parquet")
 
-    def prepared_from(rows, **sections):
+    def prepared_from(rows, earlier=None, deleted=(), roles=None, **sections):
         folder = tmp_path_factory.mktemp("prepared")
         frame(rows).write_parquet(folder / "log.parquet")
-        roles = {role: role for role in ("item", "user", "time", "query", "request", "split")}
+        roles = {role: role for role in ("item", "user", "time", "query", "request", "split")} | (roles or {})
         config = Config.model_validate(
             {
-                "events": roles | {"path": folder / "log.parquet", "features": {"device": "category"}},
+                "events": {"path": folder / "log.parquet", "features": {"device": "category"}} | roles,
                 "items": {"path": tables / "items.parquet", "category": "category", "shop": "shop", "price": "price"},
                 "users": {"path": tables / "users.parquet", "features": {"gender": "category"}},
                 "tasks": {
@@ -30,8 +30,10 @@ def prepared_from(tmp_path_factory):
             }
             | sections
         )
-        prepare(read_tables(config), config, folder)
-        return Prepared(folder, config)
+        notes = prepare(config, folder / "out", earlier=earlier, deleted=deleted)
+        prepared = Prepared(folder / "out", config)
+        prepared.notes, prepared.config = notes, config
+        return prepared
 
     return prepared_from
 

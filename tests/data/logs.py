@@ -5,10 +5,12 @@ import polars as pl
 
 from tfrec.data.history import latest_first
 from tfrec.data.log import TEST
+from tfrec.features.statistics import OWNER_STRIDE
 
 START, MINUTE, HOUR = 1_700_000_000_000, 60_000, 3_600_000
 ITEMS = {f"i{n}": {"category": f"c{n % 3}" if n else None, "shop": f"s{n % 2}", "price": 1.0 + n * n} for n in range(6)}
 USERS = {"ann": "f", "bob": "m", "cat": "f", "dan": None}
+BY_TIME = {"roles": {"split": None}}
 
 
 def random_row(rng, time, split, **fixed):
@@ -43,6 +45,18 @@ def random_log(seed, requests=45):
         shared = {name: first[name] for name in ("user", "query", "device", "request")}
         rows += [first, *(random_row(rng, start + 30 * MINUTE * rng.integers(3), split, **shared) for _ in range(2))]
     return [rows[at] for at in rng.permutation(len(rows))]
+
+
+def days_of_log(days):
+    """In time order, and numbered in `n`. Requests take a few minutes, and each day brings a new user and item."""
+    rng, rows = np.random.default_rng(0), []
+    for number in range(48 * days):
+        start, split = START + 30 * MINUTE * number, ("train", "valid", "train", "test", "train")[number % 5]
+        new = {} if number % 7 else {"user": f"a{9 - number // 48}", "item": f"a{9 - number // 48}"}
+        first = random_row(rng, start, split, request=f"r{number}", **new)
+        shared = {name: first[name] for name in ("user", "query", "device", "request")}
+        rows += [first, random_row(rng, start + 5 * MINUTE, split, **shared)]
+    return [row | {"n": n} for n, row in enumerate(rows)]
 
 
 def frame(rows):
@@ -118,5 +132,27 @@ def history_of(prepared, row):
     ]
 
 
-def statistics_of(prepared):
-    return np.concatenate([prepared.request_statistics, prepared.candidate_statistics], axis=1)
+def statistics_of(prepared, rows=slice(None)):
+    return np.concatenate([prepared.request_statistics[rows], prepared.candidate_statistics[rows]], axis=1)
+
+
+def named_state(prepared, with_test=True):
+    """The final counters by statistic, under the values that their keys stand for."""
+    state = {}
+    for statistic, counters in zip(
+        prepared.schema.statistics, prepared.replay(with_test=with_test).final_state(), strict=True
+    ):
+        numbers = np.divmod(counters.keys, OWNER_STRIDE)[-len(statistic.parts) :]
+        values = [dict(prepared.log.part_values(part).rows()) for part in statistic.parts]
+        keys = zip(
+            *([names[number] for number in each] for names, each in zip(values, numbers, strict=True)), strict=True
+        )
+        state[statistic.name] = {key: (counters.last[row], counters.sums[row]) for row, key in enumerate(keys, 1)}
+    return state
+
+
+def assert_same_state(one, other, with_test=True):
+    for found, expected in zip(*(named_state(each, with_test).values() for each in (one, other)), strict=True):
+        assert {key: last for key, (last, _) in found.items()} == {key: last for key, (last, _) in expected.items()}
+        sums = ([each[key][1] for key in found] for each in (found, expected))
+        np.testing.assert_allclose(*sums, rtol=1e-5, atol=1e-8)

@@ -45,7 +45,7 @@ def test_a_partition_without_facts_passes_the_state_on():
     second = ledger_of([], [], np.zeros((0, 1)), carried=first.close())
     asked = np.array([3, 5, 7]), np.array([START + 2 * HOUR])
     np.testing.assert_array_equal(second.read(*asked), first.read(*asked))
-    assert second.close().keys.tolist() == [3, 7]
+    assert first.close().updated(second.close()).keys.tolist() == [3, 7]
 
 
 @pytest.mark.parametrize(("cap", "kept"), [(1, [1, 3]), (2, [1, 2, 3]), (9, [0, 1, 2, 3])])

@@ -1,10 +1,10 @@
-"""Fits the schema and the vocabularies on the training split."""
+"""Fits the schema and the vocabularies on the rows that train, now or before a warm start."""
 
 import numpy as np
 import polars as pl
 
 from tfrec.config import Config
-from tfrec.data.log import TRAIN, Log, part_columns
+from tfrec.data.log import LEARNED, Log, part_columns
 from tfrec.errors import UserError
 from tfrec.features.fields import MAX_MIN_COUNT, Field, Group, scene_key_field
 from tfrec.features.schema import IMPLICIT_TASK, Schema, TaskSchema
@@ -13,33 +13,51 @@ from tfrec.features.statistics import declare_statistics
 _MAX_TAGS, _TEXT_WORDS = 8, 16
 # People are taken not to come back to an item when fewer of their later positives than this do, out of enough.
 _RARE_RETURN, _ENOUGH_CHANCES = 0.002, 500
+# Begins the vocabulary entries that stand in for deleted users' values.
+FORGOTTEN = "\0deleted "
+
+# A schema, and each discrete field's values in code order under the key `<group>/<field>`.
+Fitted = tuple[Schema, dict[str, pl.Series]]
 
 
-def _fit_field(field: Field, table: pl.DataFrame) -> pl.Series:
+def field_values(field: Field, table: pl.DataFrame, *others: str) -> pl.DataFrame:
+    """The field's values that are not missing, each tag on a row of its own, beside the other columns."""
+    values = table.select(*others, value=field.values()).drop_nulls("value")
+    return values.with_columns(pl.col("value").str.split(",")).explode("value") if field.type == "tags" else values
+
+
+def _counts_reached(field: Field, vocabulary: pl.Series) -> pl.DataFrame:
+    rows = np.searchsorted(-np.array(field.at_least), -np.arange(len(vocabulary)))
+    return pl.DataFrame({"value": vocabulary, "rows": rows}).filter(~pl.col("value").str.starts_with(FORGOTTEN))
+
+
+def _fit_field(field: Field, table: pl.DataFrame, earlier: tuple[Field, pl.Series] | None) -> pl.Series:
     """Completes the field from a table with a `rows` column, and returns its vocabulary."""
-    values = table.select(value=field.values(), rows="rows").drop_nulls()
-    field.coverage = float(values["rows"].sum()) / float(table["rows"].sum())
+    present = table.select("rows", value=field.values()).drop_nulls()
+    field.coverage = float(present["rows"].sum()) / float(table["rows"].sum())
     if field.type == "tags":
-        values = values.with_columns(pl.col("value").str.split(","))
-        field.slots = int(np.clip(values["value"].list.len().to_numpy().max(initial=1), 1, _MAX_TAGS))
-        values = values.explode("value")
-    counts = values.group_by("value").agg(pl.col("rows").sum()).sort(["rows", "value"], descending=[True, False])
+        most = present["value"].str.count_matches(",", literal=True).to_numpy().max(initial=0) + 1
+        field.slots = earlier[0].slots if earlier else min(int(most), _MAX_TAGS)
     if field.type == "text":
         field.slots = _TEXT_WORDS
     elif field.discrete:
+        counts = field_values(field, table, "rows").group_by("value").agg(pl.col("rows").sum())
+        if earlier:
+            counts = pl.concat([counts, _counts_reached(*earlier)]).group_by("value").agg(pl.col("rows").max())
+        counts = counts.sort(["rows", "value"], descending=[True, False])
         field.at_least = np.searchsorted(-counts["rows"].to_numpy(), -np.arange(1, MAX_MIN_COUNT + 1), "right").tolist()
         return counts["value"]
     return pl.Series("value", [], pl.String)
 
 
-def _commonest(column: pl.Series) -> str | float | None:
-    counts = column.rename("value").value_counts().sort(["count", "value"], descending=[True, False])
-    return counts["value"][0]
+def _value_counts(log: Log, column: str) -> pl.DataFrame:
+    learned = log.events.lazy().filter(pl.col("split").is_in(LEARNED))
+    return learned.group_by(column).agg(rows=pl.len().cast(pl.Int64)).collect(engine="streaming")
 
 
 def _returns(train: pl.DataFrame, label: str, first_label: str) -> bool:
     """Whether users come back to an item after doing this to it."""
-    train = train.filter(pl.col("user") > 0)
+    train = train.filter(pl.col("user") > 0, (pl.col(label) == 1) | (pl.col(first_label) == 1))
     done_at = pl.col("time").filter(pl.col(label) == 1).min()
     later = train.with_columns(
         chance=pl.col("time") > done_at.over("user"), returned=pl.col("time") > done_at.over("user", "item")
@@ -91,20 +109,26 @@ def _text_columns(config: Config, log: Log) -> list[str]:
     return roles + [f"feature/{name}" for name in described]
 
 
-def fit_schema(log: Log, config: Config, fields: dict[Group, list[Field]]) -> tuple[Schema, dict[str, pl.Series]]:
-    """The schema, and each discrete field's values in code order under the key `<group>/<field>`."""
+def fit_schema(log: Log, config: Config, fields: dict[Group, list[Field]], earlier: Fitted | None = None) -> Fitted:
+    """With `earlier`, the model keeps its shape, and no value falls below a count that it had reached."""
     if not any(fields.values()):
         raise UserError("There is nothing to learn from. Name events.item, or list columns under events.features.")
-    train = log.events.filter(pl.col("split") == TRAIN)
-    weighted = dict.fromkeys(fields, train.with_columns(rows=pl.lit(1, pl.Int64)))
-    for table, group in ((log.users, "user"), (log.items, "item")):
-        rows = np.bincount(train[group].to_numpy(), minlength=table.height)
-        weighted[group] = table.with_columns(rows=rows).filter(pl.col("rows") > 0)  # type: ignore[index]
-    vocabularies = {
-        f"{group}/{field.name}": _fit_field(field, weighted[group]) for group in fields for field in fields[group]
-    }
-    for field in fields["scene"]:
-        field.commonest = _commonest(train[field.column])
+    learned = log.within(LEARNED)
+    train = log.events.select("user", "item", "time", pl.col("^label/.*$")).filter(learned)
+    vocabularies = {}
+    for group in fields:
+        if entities := group in ("user", "item"):
+            table = log.described_by(group)[1]
+            rows = np.bincount(train[group].to_numpy(), minlength=table.height)
+            table = table.with_columns(rows=rows).filter(pl.col("rows") > 0)
+        for index, field in enumerate(fields[group]):
+            name = f"{group}/{field.name}"
+            table = table if entities else _value_counts(log, field.column)
+            vocabularies[name] = _fit_field(
+                field, table, earlier and (earlier[0].fields[group][index], earlier[1][name])
+            )
+            if group == "scene":
+                field.commonest = table.sort(["rows", field.column], descending=[True, False])[field.column][0]
     counted = config.events.time and config.events.item and config.features.statistics
     schema = Schema(
         fields=fields,

@@ -1,28 +1,55 @@
 """Each user's actions, readable as of any time."""
 
+from dataclasses import dataclass, fields
+from pathlib import Path
+
 import numpy as np
 
 from tfrec.data.facts import Facts
+from tfrec.data.grouping import stable_order
 from tfrec.data.log import Log
-from tfrec.data.timeline import Timeline
+from tfrec.data.timeline import last_before
 
 
+@dataclass(frozen=True)
 class History:
-    """`items`, `times`, `tasks` and `queries` hold the actions user by user, oldest first, after one blank entry."""
+    """`items`, `times`, `tasks` and `queries` hold the actions user by user, oldest first, after one blank entry.
 
-    def __init__(self, log: Log, facts: Facts, task_bits: int) -> None:
-        facts = facts[(facts.tasks & task_bits != 0) & (log.column("user")[facts.row] > 0)]
+    User u's are at the positions above `bounds[u]`, up to and including `bounds[u + 1]`.
+    """
+
+    items: np.ndarray
+    times: np.ndarray
+    tasks: np.ndarray
+    queries: np.ndarray
+    bounds: np.ndarray
+
+    @classmethod
+    def of(cls, log: Log, facts: Facts, task_bits: int) -> "History":
+        user, item = log.column("user"), log.column("item")
+        facts = facts[np.flatnonzero(facts.tasks & task_bits)]
+        facts = facts[user[facts.row] > 0]
         # Simultaneous actions are ordered by item, so that the order of a file's rows makes no difference.
-        facts = facts[np.lexsort([log.column("item")[facts.row], facts.time])]
-        self._timeline = Timeline(log.column("user")[facts.row], facts.time)
-        facts = facts[self._timeline.order]
-        columns = log.column("item")[facts.row], facts.time, facts.tasks & task_bits, log.column("query")[facts.row]
-        self.items, self.times, self.tasks, self.queries = (np.insert(column, 0, 0) for column in columns)
+        facts = facts[stable_order(user[facts.row], facts.time, item[facts.row])]
+        tasks = facts.tasks.astype(np.int32) & task_bits
+        columns = [item[facts.row], facts.time, tasks, log.column("query")[facts.row]]
+        columns.append(np.cumsum(np.bincount(user[facts.row], minlength=log.users.height)))
+        return cls(*(np.insert(column, 0, 0) for column in columns))
+
+    @classmethod
+    def map(cls, folder: Path) -> "History":
+        return cls(*(np.asarray(np.load(folder / f"{each.name}.npy", mmap_mode="r")) for each in fields(cls)))
+
+    def save(self, folder: Path) -> None:
+        folder.mkdir(parents=True)
+        for name, values in vars(self).items():
+            np.save(folder / f"{name}.npy", values)
 
     def span(self, users: np.ndarray, times: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The position of each user's latest action strictly before the time, and how many there are up to it."""
-        start, end = self._timeline.before(users, times)
-        return end, end - start
+        after = self.bounds[users]
+        last = last_before(self.times, after, self.bounds[users + 1], times)
+        return last, last - after
 
 
 def latest_first(last: np.ndarray, count: np.ndarray, limit: int) -> np.ndarray:

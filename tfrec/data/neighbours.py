@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from tfrec.data.log import TRAIN, Log
+from tfrec.data.log import LEARNED, Log
 from tfrec.features.statistics import OWNER_STRIDE
 
 _REACH, _PER_ITEM = 10, 100
@@ -13,7 +13,7 @@ _BACKWARD = 0.5
 
 def item_neighbours(log: Log) -> tuple[np.ndarray, np.ndarray]:
     """Keys `earlier * OWNER_STRIDE + later` of item rows, and their strengths, from the training split's positives."""
-    positives = log.events.filter((log.column("split") == TRAIN) & (log.labels()[:, 0] == 1), pl.col("user") > 0)
+    positives = log.events.filter(log.within(LEARNED) & (log.labels()[:, 0] == 1), pl.col("user") > 0)
     ordered = positives.select("user", "time", pl.col("item").cast(pl.Int64)).sort("user", "time", "item").lazy()
     pairs = [
         ordered.select("item", other=pl.col("item").shift(-step), same=pl.col("user") == pl.col("user").shift(-step))

@@ -1,72 +1,113 @@
 """A log made ready for training: numbered tables, the schema, and every row's point-in-time statistics."""
 
-from dataclasses import fields
+import copy
+import hashlib
+from dataclasses import fields, replace
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 
 from tfrec.config import Config
-from tfrec.data.fitting import fit_schema
-from tfrec.data.log import TEST, Log, number_log
+from tfrec.data.history import History
+from tfrec.data.log import LEARNED, PAST, TRAIN, VALID, Log
+from tfrec.data.readings import Readings
 from tfrec.data.replay import Replay
-from tfrec.data.tables import Tables
-from tfrec.features.fields import declare_fields
+from tfrec.data.states import States
+from tfrec.data.storage import map_array, map_frame
+from tfrec.data.summary import Summary
 from tfrec.features.schema import Schema
+from tfrec.features.statistics import Statistic
+
+LOG_TABLES = [table.name for table in fields(Log)]
 
 
-def _write_statistics(log: Log, schema: Schema, partition_rows: int, folder: Path) -> None:
-    request, candidate = (
-        np.lib.format.open_memmap(
-            folder / f"{name}.npy", "w+", np.float32, (log.events.height, schema.statistics_width(per_candidate=per))
-        )
-        for name, per in (("request_statistics", False), ("candidate_statistics", True))
-    )
-    for with_test in (False, True):
-        rows = np.flatnonzero((log.column("split") == TEST) == with_test)
-        if not schema.statistics or not len(rows):
-            continue
-        times = log.column("as_of")[rows]
-        for partition in Replay(log, schema, partition_rows, with_test=with_test).partitions():
-            held = partition.holds(times)
-            here = rows[held]
-            request[here] = partition.read(here, times[held])
-            candidate[here] = partition.read(here, times[held], log.column("item")[here, None])[:, 0]
-    request.flush()
-    candidate.flush()
+def map_log(folder: Path) -> Log:
+    return Log(*(map_frame(folder / f"{name}.arrow") for name in LOG_TABLES))
 
 
-def prepare(tables: Tables, config: Config, folder: Path) -> None:
-    declared = declare_fields(config)
-    log = number_log(tables, config, declared)
-    schema, vocabularies = fit_schema(log, config, declared)
-    for table in fields(Log):
-        getattr(log, table.name).write_parquet(folder / f"{table.name}.parquet")
-    tables.source.write_parquet(folder / "source.parquet")
-    lists = pl.Series(list(vocabularies.values()), dtype=pl.List(pl.String))
-    pl.DataFrame({"field": list(vocabularies), "values": lists}).write_parquet(folder / "vocabularies.parquet")
-    _write_statistics(log, schema, config.features.partition_rows, folder)
-    (folder / "schema.json").write_text(schema.model_dump_json(), encoding="utf-8")
+def history_folder(folder: Path, *, with_test: bool) -> Path:
+    return folder / "history" / ("with_test" if with_test else "without_test")
+
+
+def statistic_path(folder: Path, kind: str, statistic: Statistic) -> Path:
+    """`kind` is `readings` or `counters`."""
+    return folder / kind / "-".join(statistic.parts)
 
 
 class Prepared:
-    """What `prepare` wrote. The statistics stay on disk and are mapped."""
+    """What `tfrec.data.preparation.prepare` wrote. All of it stays on disk and is mapped."""
 
     def __init__(self, folder: Path, config: Config) -> None:
-        self._folder, self._partition_rows = folder, config.features.partition_rows
+        self.folder, self._partition_rows = folder, config.features.partition_rows
         self.schema = Schema.model_validate_json((folder / "schema.json").read_bytes())
-        self.log = Log(*(pl.read_parquet(folder / f"{table.name}.parquet").rechunk() for table in fields(Log)))
-        vocabularies = pl.read_parquet(folder / "vocabularies.parquet")
-        self.vocabularies: dict[str, pl.Series] = dict(zip(vocabularies["field"], vocabularies["values"], strict=True))
-        self.request_statistics = np.load(folder / "request_statistics.npy", mmap_mode="r")
-        self.candidate_statistics = np.load(folder / "candidate_statistics.npy", mmap_mode="r")
-        self._replays: dict[bool, Replay] = {}
+        self.summary = Summary.model_validate_json((folder / "summary.json").read_bytes())
+        self.log = map_log(folder)
+        names = [f"{group}/{field.name}" for group, each in self.schema.fields.items() for field in each]
+        self.vocabularies = {
+            name: map_frame(folder / "vocabularies" / f"{index}.arrow")["value"] for index, name in enumerate(names)
+        }
+        moments, actions = self.summary.moments, len(self.schema.actions)
+        self.split_by_time = moments.split_by_time
+        # The published model has been fitted on every request that began before this time.
+        self.fitted_until = moments.fitted_until
+        self.fingerprint = _digest(self.schema.model_dump_json() + self.summary.model_dump_json())
+        self.states = [
+            States.map(statistic_path(folder, "counters", each), each, actions, len(moments.checkpoints))
+            for each in self.schema.statistics
+        ]
+        self.request_statistics, self.candidate_statistics = map(self._readings, (False, True))
+        self._histories = {each: History.map(history_folder(folder, with_test=each)) for each in (False, True)}
+        self._is_newest = False
+
+    def _readings(self, per_candidate: bool) -> Readings:
+        blocks = [self.stored_readings(each) for each in self.schema.statistics_of(per_candidate=per_candidate)]
+        slots = self.folder / "readings" / "slots"
+        return Readings(blocks, self.log.events.height, map_array(slots, np.int32) if slots.exists() else None)
+
+    def stored_readings(self, statistic: Statistic) -> np.ndarray:
+        path = statistic_path(self.folder, "readings", statistic)
+        return map_array(path, np.float32, statistic.width(len(self.schema.actions)))
 
     def replay(self, *, with_test: bool) -> Replay:
-        if with_test not in self._replays:
-            self._replays[with_test] = Replay(self.log, self.schema, self._partition_rows, with_test=with_test)
-        return self._replays[with_test]
+        moments, with_test = self.summary.moments, with_test or self._is_newest
+        checkpoints = {
+            time: number
+            for number, (time, has_test) in enumerate(moments.checkpoints)
+            if has_test == with_test or time <= moments.same_until
+        }
+        end_time = moments.end_with_test if with_test else moments.end_without_test
+        history = self._histories[with_test]
+        return Replay(
+            self.log, self.schema, self._partition_rows, with_test, end_time, history, self.states, checkpoints
+        )
+
+    def newest(self) -> "Prepared | None":
+        """A view in which the held-out rows train, except those whose labels may still arrive, which validate.
+
+        There is none unless the split is the default one by time and some held-out rows are complete.
+        """
+        until = self.summary.moments.newest_until
+        if until is None or self._is_newest:
+            return None
+        split = np.where(self.log.column("as_of") < until, np.int8(TRAIN), np.int8(VALID))
+        split[self.log.within(LEARNED)] = PAST
+        tables = {
+            name: getattr(self.log, name).with_columns(in_test_only=False)
+            for name in ("items", "users", "queries", "scenes")
+        }
+        view = copy.copy(self)
+        view.log = replace(self.log, events=self.log.events.with_columns(split=split), **tables)
+        view.fingerprint, view._is_newest = _digest(self.fingerprint), True
+        return view
 
     def source(self, rows: np.ndarray) -> pl.DataFrame:
         """These event rows with the user's own columns."""
-        return pl.read_parquet(self._folder / "source.parquet")[rows]
+        distinct, places = np.unique(rows, return_inverse=True)
+        wanted = pl.col("\0row").is_in(pl.Series(distinct, dtype=pl.UInt32).implode())
+        source = pl.scan_parquet(self.folder / "source.parquet", glob=False).with_row_index("\0row")
+        return source.filter(wanted).drop("\0row").collect(engine="streaming")[places]
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()

@@ -1,35 +1,40 @@
-"""The log replayed in time order, a partition at a time, so that memory holds one partition and the running state."""
+"""The log replayed in time order, a partition at a time, from the nearest stored state."""
 
-from collections.abc import Iterator
-from functools import cached_property
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
 
+from tfrec.data.counters import Counters, Overlaid, State
 from tfrec.data.facts import Facts, collect_facts
 from tfrec.data.history import History
-from tfrec.data.ledger import Counters, Ledger
-from tfrec.data.log import TEST, Log
+from tfrec.data.ledger import Ledger
+from tfrec.data.log import Log
+from tfrec.data.states import States
+from tfrec.data.timeline import FOREVER
 from tfrec.features.schema import Schema
+from tfrec.features.statistics import Statistic
 
-_FOREVER = 2**62
+
+def keys_of(log: Log, statistic: Statistic, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The places in `rows` that have a key, and those keys. Guests, empty queries and missing attributes have none."""
+    parts = {part: log.part(part, rows) for part in statistic.parts}
+    named = np.flatnonzero(np.logical_and.reduce([numbers > 0 for numbers in parts.values()]))
+    return named, statistic.key(parts)[named]
 
 
 class Partition:
     """Answers for times in [start, end)."""
 
-    def __init__(self, log: Log, schema: Schema, facts: Facts, carried: list[Counters], start: int, end: int) -> None:
+    def __init__(self, log: Log, schema: Schema, facts: Facts, carried: Sequence[State], start: int, end: int) -> None:
         self.start, self.end = start, end
         self._log, self._schema = log, schema
         self._ledgers = []
-        if schema.statistics:
-            counts = facts.counts(len(schema.tasks), labelled=schema.labelled)
-            parts = log.request_parts(facts.row) | log.item_parts(log.column("item")[facts.row])
-        for statistic, counters in zip(schema.statistics, carried, strict=True):
-            # Guests, empty queries and missing attributes share nothing.
-            named = np.logical_and.reduce([parts[part] > 0 for part in statistic.parts])
-            keys = statistic.key(parts)[named]
-            self._ledgers.append(Ledger(statistic, counters, keys, facts.time[named], counts[named]))
+        counts = facts.counts(len(schema.tasks), labelled=schema.labelled)
+        for statistic, state in zip(schema.statistics, carried, strict=True):
+            named, keys = keys_of(log, statistic, facts.row)
+            self._ledgers.append(Ledger(statistic, state, keys, facts.time[named], counts[named]))
 
     def holds(self, times: np.ndarray) -> np.ndarray:
         return np.flatnonzero((times >= self.start) & (times < self.end))
@@ -47,35 +52,45 @@ class Partition:
         ]
         return np.concatenate([np.zeros((*shape, 0), np.float32), *readings], axis=-1)
 
-    def close(self) -> list[Counters]:
+    def changes(self) -> list[Counters]:
         return [ledger.close() for ledger in self._ledgers]
 
 
+@dataclass(frozen=True)
 class Replay:
-    """The log with or without its test rows. Training and validation rows are always read without them."""
+    """The log with or without its test rows. Training and validation rows are always read without them.
 
-    def __init__(self, log: Log, schema: Schema, partition_rows: int, *, with_test: bool) -> None:
-        self._log, self._schema, self._partition_rows = log, schema, partition_rows
-        self._facts = collect_facts(log, with_test=with_test)
-        # Without test rows, the replay also stops before labels that arrived after the last event.
-        last = self._facts.time[-1] if with_test else log.column("time")[log.column("split") != TEST].max()
-        self.end_time = int(last) + 1
-        self._facts = self._facts.between(-_FOREVER, self.end_time)
+    Without test rows, the replay also stops before labels that arrived after the last event. `checkpoints` numbers
+    the stored states that hold for this replay, by their times.
+    """
 
-    @cached_property
-    def history(self) -> History:
-        return History(self._log, self._facts, self._schema.task_bits() if self._schema.has_history else 0)
+    log: Log
+    schema: Schema
+    partition_rows: int
+    with_test: bool
+    end_time: int
+    history: History
+    states: list[States]
+    checkpoints: dict[int, int]
 
-    def partitions(self) -> Iterator[Partition]:
-        cuts = np.unique(self._facts.time[self._partition_rows :: self._partition_rows]).tolist()
-        state = [Counters.empty(statistic, len(self._schema.actions)) for statistic in self._schema.statistics]
-        for start, end in pairwise([-_FOREVER, *cuts, _FOREVER]):
-            partition = Partition(self._log, self._schema, self._facts.between(start, end), state, start, end)
-            yield partition
-            if end != _FOREVER:
-                state = partition.close()
+    def partitions(self, since: int | None = None) -> Iterator[Partition]:
+        """Together they answer for all times from `since` on."""
+        since = -FOREVER if since is None else since
+        first = max((time for time in self.checkpoints if time <= since), default=-FOREVER)
+        changed = [Counters.empty(statistic, len(self.schema.actions)) for statistic in self.schema.statistics]
+        stored = [states.view(self.checkpoints[first]) for states in self.states] if first > -FOREVER else None
+        facts = collect_facts(self.log, with_test=self.with_test, since=first).between(first, self.end_time)
+        cuts = np.unique(facts.time[self.partition_rows :: self.partition_rows]).tolist()
+        for start, end in pairwise([first, *cuts, FOREVER]):
+            carried: Sequence[State] = list(map(Overlaid, changed, stored)) if stored else changed
+            partition = Partition(self.log, self.schema, facts.between(start, end), carried, start, end)
+            if end > since:
+                yield partition
+            if end != FOREVER:
+                changed = list(map(Counters.updated, changed, partition.changes()))
 
     def final_state(self) -> list[Counters]:
-        for partition in self.partitions():
-            last = partition
-        return last.close()
+        """With test rows, these are the mapped files themselves."""
+        if self.with_test:
+            return [states.final for states in self.states]
+        return [states.counters(self.checkpoints[self.end_time]) for states in self.states]

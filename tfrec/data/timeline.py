@@ -1,6 +1,8 @@
-"""Finding a key's last entry strictly before a time, for many keys and times at once."""
+"""Searches in sorted arrays, for many keys and times at once."""
 
 import numpy as np
+
+FOREVER = 2**62
 
 
 def find(sorted_keys: np.ndarray, keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -11,25 +13,19 @@ def find(sorted_keys: np.ndarray, keys: np.ndarray) -> tuple[np.ndarray, np.ndar
     return place, sorted_keys[np.minimum(place, len(sorted_keys) - 1)] == keys
 
 
-class Timeline:
-    """Groups entries, given in time order, by key. `order` is that arrangement, and positions refer to it."""
+def last_before(times: np.ndarray, after: np.ndarray, last: np.ndarray, limits: np.ndarray | int) -> np.ndarray:
+    """The latest position in (`after`, `last`] whose time is strictly before the limit, or else `after`.
 
-    def __init__(self, keys: np.ndarray, times: np.ndarray) -> None:
-        self.order = np.argsort(keys, kind="stable")
-        grouped = keys[self.order]
-        self.is_first = np.ones(len(keys), bool)
-        self.is_first[1:] = grouped[1:] != grouped[:-1]
-        self.keys = grouped[self.is_first]
-        self.bounds = np.append(np.flatnonzero(self.is_first), len(keys))
-        self._times = times
-        # An entry's place in time order stands in for its time, so that key and time fit one integer.
-        self._stamps = (np.cumsum(self.is_first) - 1) * (len(keys) + 1) + self.order
-
-    def before(self, keys: np.ndarray, times: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The start and end positions of each key's entries that are strictly earlier than its time."""
-        place, found = find(self.keys, keys)
-        start = self.bounds[place]
-        stamps = place * (len(self.order) + 1) + np.searchsorted(self._times, times)
-        end = start.copy()
-        end[found] = np.searchsorted(self._stamps, stamps[found])
-        return start, end
+    `times` ascends within each such range. Most searches end at once, on `last`.
+    """
+    found, limits = last.flatten(), np.broadcast_to(limits, last.shape).ravel()
+    pending = np.flatnonzero((found > after.ravel()) & (times[found] >= limits))
+    low, high, limits = after.ravel()[pending], found[pending] - 1, limits[pending]
+    while len(pending):
+        found[pending] = low
+        unsettled = np.flatnonzero(low < high)
+        pending, low, high, limits = pending[unsettled], low[unsettled], high[unsettled], limits[unsettled]
+        middle = (low + high + 1) >> 1
+        earlier = times[middle] < limits
+        low, high = np.where(earlier, middle, low), np.where(earlier, high, middle - 1)
+    return found.reshape(last.shape)

@@ -9,34 +9,43 @@ from tfrec.data.tables.wording import count_of, examples_of
 from tfrec.errors import UserError
 
 
-def join_actions(
-    table: RawTable, keys: pl.DataFrame, events: Events, tasks: dict[str, Task]
-) -> tuple[pl.Series, dict[str, pl.Series]]:
-    """Which rows are impressions, and for each task of the type column the time of each one's first action.
+def rows_of_type(
+    table: RawTable, column: str, wanted: str | list[str] | None, setting: str, *, required: bool
+) -> pl.Series:
+    """A type is not `required` in a warm start: one day may well pass without a purchase."""
+    if wanted is None:
+        raise UserError(f"{setting} must say which type of event in column {column!r} is meant.")
+    if not (rows := table.passes(column, Condition(equals=wanted))).any() and required:
+        raise UserError(
+            f"{table.name}, column {column!r}: no row is {wanted!r}, as {setting} says. "
+            f"It holds {examples_of(table.read(column, 'category'))}."
+        )
+    return rows
 
-    `keys` has the table's item, time, and user or request.
+
+def join_actions(
+    table: RawTable,
+    keys: pl.DataFrame,
+    shown: pl.Series,
+    events: Events,
+    tasks: dict[str, Task],
+    stored: pl.DataFrame | None,
+) -> dict[str, pl.Series]:
+    """For each task of the type column, the time of each impression's first action.
+
+    `keys` has the table's item, time, and user or request. The `stored` impressions of a warm start come first.
     """
     type_column = str(events.type)
     types = table.read(type_column, "category")
 
-    def rows_of(wanted: str | list[str] | None, setting: str) -> pl.Series:
-        if wanted is None:
-            raise UserError(f"{setting} must say which type of event in column {type_column!r} is meant.")
-        if not (rows := table.passes(type_column, Condition(equals=wanted))).any():
-            raise UserError(
-                f"{table.name}, column {type_column!r}: no row is {wanted!r}, as {setting} says. "
-                f"It holds {examples_of(types)}."
-            )
-        return rows
-
-    shown = rows_of(events.impression, "events.impression")
+    earlier = [] if stored is None else [stored.select(keys.columns)]
+    impressions = pl.concat([*earlier, keys.filter(shown)]).with_row_index("impression")
     keys = keys.with_row_index("row")
-    impressions = keys.filter(shown).with_row_index("impression")
     used, times = shown, {}
     for name, task in tasks.items():
         if task.column != type_column:
             continue
-        is_action = rows_of(task.equals, f"tasks.{name}.equals")
+        is_action = rows_of_type(table, type_column, task.equals, f"tasks.{name}.equals", required=stored is None)
         used = used | is_action
         hours = task.window_hours or events.window_hours
         matched = _match(keys.filter(is_action), impressions, round(hours * HOUR_MS))
@@ -51,7 +60,7 @@ def join_actions(
         ]
     # The caller keeps only the impressions; this reports the rows that had no use at all.
     table.drop(~used, f"whose type is neither an impression nor a task, such as {examples_of(types.filter(~used))}")
-    return shown, times
+    return times
 
 
 def _match(actions: pl.DataFrame, impressions: pl.DataFrame, window_ms: int) -> pl.DataFrame:

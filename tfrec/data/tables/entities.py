@@ -1,5 +1,8 @@
 """Items and users: from a table of their own, or from the event rows."""
 
+from collections.abc import Collection
+from typing import Any
+
 import polars as pl
 
 from tfrec.config.tables import Items, Table, Users, as_list
@@ -26,14 +29,27 @@ def detail_columns(settings: Items | Users, section: str) -> dict[str, str]:
     return columns
 
 
-def read_entities(settings: Items | Users, role: str, events: pl.DataFrame, log: RawTable) -> pl.DataFrame:
-    """`role` is `item` or `user`, and `log` is aligned with `events`."""
-    if settings.path is None:
-        table, ids, listed = _from_events(settings, role, events, log)
-    else:
-        table, ids = _from_own_table(settings, role, log)
-        listed = pl.repeat(True, len(ids), eager=True)
-        _count_misses(events[role], ids, role, table, log)
+def read_entities(
+    settings: Items | Users,
+    role: str,
+    events: pl.DataFrame,
+    log: RawTable,
+    given: Any = None,
+    deleted: Collection[str] = (),
+) -> pl.DataFrame:
+    """`role` is `item` or `user`, `log` is aligned with `events`, and a `given` frame replaces the table's files."""
+    if settings.path is None and given is None:
+        return _described(settings, *_from_events(settings, role, events, log))
+    entities, table = read_own_table(settings, role, getattr(log.settings, role), log.zone, log.notes, given)
+    if (gone := entities["id"].is_in(list(deleted))).any():
+        log.notes.append(f"Dropped the profiles of {count_of(gone.sum(), 'deleted user')}.")
+        entities = entities.filter(~gone)
+    if entities.height:
+        _count_misses(events[role], entities["id"], role, table, log)
+    return entities
+
+
+def _described(settings: Items | Users, table: RawTable, ids: pl.Series, listed: pl.Series) -> pl.DataFrame:
     columns = {"id": ids}
     if isinstance(settings, Items):
         columns |= _item_roles(settings, table)
@@ -52,11 +68,13 @@ def _item_roles(settings: Items, table: RawTable) -> dict[str, pl.Series]:
     return columns
 
 
-def _from_own_table(settings: Items | Users, role: str, log: RawTable) -> tuple[RawTable, pl.Series]:
+def read_own_table(
+    settings: Items | Users, role: str, log_column: str, zone: str, notes: list[str], given: Any
+) -> tuple[pl.DataFrame, RawTable]:
     section = f"{role}s"
-    id_column = settings.id or getattr(log.settings, role)
+    id_column = settings.id or log_column
     wanted = {id_column: f"{section}.id"} | detail_columns(settings, section)
-    table = open_table(settings, section, wanted, log.zone, log.notes).filtered()
+    table = open_table(settings, section, wanted, zone, notes, given).filtered()
     table = table.drop(table.read(id_column, "id").is_null(), f"with no ID in column {id_column!r}")
     ids = table.read(id_column, "id")
     if (repeated := ~ids.is_first_distinct()).any():
@@ -66,7 +84,7 @@ def _from_own_table(settings: Items | Users, role: str, log: RawTable) -> tuple[
             f"{table.place((ids == ids[row]).arg_true()[0])} ({count_of(repeated.sum(), 'duplicate')} in all). "
             f"Keep one row per {role}, in the file or with {section}.where."
         )
-    return table, ids
+    return _described(settings, table, ids, pl.repeat(True, len(ids), eager=True)), table
 
 
 def _from_events(

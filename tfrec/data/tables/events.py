@@ -1,13 +1,17 @@
 """The log, whatever its shape, as one row per impression."""
 
+from collections.abc import Collection
+
 import polars as pl
 
 from tfrec.config import Config
-from tfrec.data.tables.actions import join_actions
+from tfrec.data.tables.actions import join_actions, rows_of_type
 from tfrec.data.tables.labels import check_labels, read_known, read_label
 from tfrec.data.tables.lists import unfold_lists
 from tfrec.data.tables.raw import RawTable
 from tfrec.data.tables.split import to_split, with_split
+from tfrec.data.tables.stored import StoredRows
+from tfrec.data.tables.wording import count_of
 from tfrec.errors import UserError
 
 ROLES = {"item": "id", "user": "id", "query": "text", "request": "id", "time": "time", "position": "position"}
@@ -28,10 +32,11 @@ def event_columns(config: Config) -> dict[str, str]:
     return {column: setting for column, setting in columns.items() if column is not None}
 
 
-def read_events(table: RawTable, config: Config) -> tuple[pl.DataFrame, RawTable]:
-    """The checked events, and the user's rows that they came from."""
+def _read_roles(table: RawTable, config: Config, deleted: Collection[str]) -> tuple[pl.DataFrame, RawTable]:
     settings = config.events
     table = table.filtered()
+    if settings.user and deleted:
+        table = table.drop(table.read(settings.user, "id").is_in(list(deleted)).fill_null(False), "from deleted users")
     if settings.item and (settings.lists or table.frame[settings.item].dtype in (pl.List, pl.Array)):
         table = unfold_lists(table, settings.item, config)
 
@@ -46,12 +51,31 @@ def read_events(table: RawTable, config: Config) -> tuple[pl.DataFrame, RawTable
             columns = {name: each.filter(~blank) for name, each in columns.items()}
         if role == "item" and columns[role].str.contains(r"^\[.*,.*\]$").any():
             raise UserError(f"{table.name}, column {column!r} holds lists of IDs. Set `lists: true` under events.")
+    return pl.DataFrame(columns), table
+
+
+def read_events(
+    table: RawTable, config: Config, deleted: Collection[str] = (), stored: StoredRows | None = None
+) -> tuple[pl.DataFrame, RawTable]:
+    """The checked events, and the user's rows that they came from. `stored` rows that the table lacks come first."""
+    settings = config.events
+    roles, table = _read_roles(table, config, deleted)
+    shown = filled = None
+    if settings.type:
+        shown = rows_of_type(table, settings.type, settings.impression, "events.impression", required=stored is None)
+    if stored:
+        lacking = stored.lacking(roles if shown is None else roles.filter(shown), table.notes)
+        filled = stored.events(lacking)
 
     action_times: dict[str, pl.Series] = {}
-    if settings.type:
-        shown, action_times = join_actions(table, pl.DataFrame(columns), settings, config.tasks)
-        table, columns = table.take(shown), {name: each.filter(shown) for name, each in columns.items()}
+    if shown is not None:
+        action_times = join_actions(table, roles, shown, settings, config.tasks, filled)
+        table, roles = table.take(shown), roles.filter(shown)
+        if filled is not None:
+            filled = _with_late_actions(filled, action_times)
+            action_times = {name: times[filled.height :] for name, times in action_times.items()}
 
+    columns = roles.to_dict()
     for name, task in config.tasks.items():
         known = action_times.get(name)
         label = read_label(table, name, task) if known is None else known.is_not_null()
@@ -65,6 +89,23 @@ def read_events(table: RawTable, config: Config) -> tuple[pl.DataFrame, RawTable
     if settings.split:
         columns["split"] = table.convert(settings.split, to_split)
 
-    events = with_split(pl.DataFrame(columns), config.seed, table.name, table.notes)
+    events = pl.DataFrame(columns)
+    if stored and filled is not None:
+        if filled.height:
+            events, table = pl.concat([filled.select(events.columns), events]), stored.before(table, lacking)
+            table.notes.append(f"Took {count_of(filled.height)} that the files lack from the earlier run.")
+        if events.height <= len(stored.time) and (events["time"] <= stored.time.max()).all():
+            raise UserError(f"{table.files[0]} has no new rows: a warm start needs events after the earlier run's.")
+    events = with_split(events, config.seed, table.name, table.notes, stored.since if stored else None)
     check_labels(events, config.tasks, table)
     return events, table
+
+
+def _with_late_actions(stored: pl.DataFrame, action_times: dict[str, pl.Series]) -> pl.DataFrame:
+    """Today's actions may belong to yesterday's impressions."""
+    for name, times in action_times.items():
+        known = pl.min_horizontal(f"known/{name}", times.head(stored.height))
+        stored = stored.with_columns(
+            known.alias(f"known/{name}"), known.is_not_null().cast(pl.Int8).alias(f"label/{name}")
+        )
+    return stored

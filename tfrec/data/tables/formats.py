@@ -81,9 +81,13 @@ def read_file(
             frame = _read_json(content, file)
     except _DAMAGED as error:
         raise UserError(f"Cannot read {file} as {kind}: {str(error).splitlines()[0]}") from None
+    return flat_and_numbered(frame), None
+
+
+def flat_and_numbered(frame: pl.DataFrame) -> pl.DataFrame:
     while nested := [name for name, dtype in frame.schema.items() if isinstance(dtype, pl.Struct)]:
         frame = frame.unnest(nested, separator=".")
-    return frame.with_row_index(ROW, 1), None
+    return frame.with_row_index(ROW, 1)
 
 
 def _read_json(content: bytes, file: Path) -> pl.DataFrame:

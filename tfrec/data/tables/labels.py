@@ -32,7 +32,7 @@ def read_known(table: RawTable, name: str, column: str, label: pl.Series, time: 
 
 
 def check_labels(events: pl.DataFrame, tasks: dict[str, Task], table: RawTable) -> None:
-    train = events["split"] == "train"
+    train = events["split"].is_in(["train", "past"])
     for name, task in tasks.items():
         label = events[f"label/{name}"]
         if len(classes := label.filter(train).unique()) == 1:

@@ -1,14 +1,17 @@
 """All three tables of a config."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 
 import polars as pl
 
 from tfrec.config import Config
 from tfrec.config.tables import Items, Users
-from tfrec.data.tables.entities import detail_columns, read_entities
+from tfrec.data.tables.entities import detail_columns, read_entities, read_own_table
 from tfrec.data.tables.events import event_columns, read_events
+from tfrec.data.tables.frames import Frames, checked_frames
 from tfrec.data.tables.stack import open_table
+from tfrec.data.tables.stored import StoredRows
 from tfrec.errors import UserError
 
 
@@ -24,6 +27,7 @@ class Tables:
         users: `id`, `feature/<column>` and `listed`.
         source: The user's own event columns, row for row with `events`.
         notes: What the user should know, a sentence each.
+        has_catalogue: Whether the items have a table of their own.
     """
 
     events: pl.DataFrame
@@ -31,23 +35,45 @@ class Tables:
     users: pl.DataFrame | None
     source: pl.DataFrame
     notes: list[str]
+    has_catalogue: bool
 
 
-def read_tables(config: Config) -> Tables:
-    """Raises `UserError`, with the file, the column and an example, for data that cannot be used as it is."""
-    if config.events.path is None:
+def read_tables(
+    config: Config, frames: Frames | None = None, *, deleted: Collection[str] = (), stored: StoredRows | None = None
+) -> Tables:
+    """Raises `UserError`, with the file, the column and an example, for data that cannot be used as it is.
+
+    `frames` stand in for files. The `deleted` users are left out, and `stored` rows make this a warm start.
+    """
+    frames = checked_frames(frames)
+    if config.events.path is None and frames.get("events") is None:
         raise UserError("events.path is not set: name the log's file, folder or glob.")
-    wanted = event_columns(config)
+    wanted, own = event_columns(config), {}
     described: dict[str, Items | Users] = {"item": config.items, "user": config.users}
     for role, settings in described.items():
         details = detail_columns(settings, f"{role}s")
-        if (settings.path or details) and getattr(config.events, role) is None:
+        own[role] = settings.path is not None or frames.get(f"{role}s") is not None
+        if (own[role] or details) and getattr(config.events, role) is None:
             raise UserError(f"The `{role}s` section needs events.{role}, the log's column of {role} IDs.")
-        if settings.path is None:
+        if not own[role]:
             wanted = details | wanted
 
     notes: list[str] = []
-    events, log = read_events(open_table(config.events, "events", wanted, config.features.time_zone, notes), config)
-    items = read_entities(config.items, "item", events, log) if config.events.item else None
-    users = read_entities(config.users, "user", events, log) if config.users.path or config.users.features else None
-    return Tables(events, items, users, log.source, notes)
+    zone = config.features.time_zone
+    events, log = read_events(
+        open_table(config.events, "events", wanted, zone, notes, frames.get("events")), config, deleted, stored
+    )
+    items = users = None
+    if config.events.item:
+        items = read_entities(config.items, "item", events, log, frames.get("items"))
+    if own["user"] or config.users.features:
+        users = read_entities(config.users, "user", events, log, frames.get("users"), deleted)
+    return Tables(events, items, users, log.source, notes, own["item"])
+
+
+def read_catalogue(config: Config, frames: Frames | None, notes: list[str]) -> pl.DataFrame:
+    """`Tables.items`, without reading the log."""
+    given = checked_frames(frames).get("items")
+    if config.events.item is None or (config.items.path is None and given is None):
+        raise UserError("There is no items file to refresh the catalogue from. Name one in items.path.")
+    return read_own_table(config.items, "item", config.events.item, config.features.time_zone, notes, given)[0]

@@ -2,29 +2,36 @@
 
 from collections import defaultdict
 from pathlib import Path
+from typing import Any
 
 import polars as pl
 
 from tfrec.config.files import nearest
 from tfrec.config.tables import LIST_POSITION, LIST_ROW, Events, Table, as_list
 from tfrec.data.tables.delimited import ROW, plain_name
-from tfrec.data.tables.formats import read_file
+from tfrec.data.tables.formats import flat_and_numbered, read_file
+from tfrec.data.tables.frames import to_polars
 from tfrec.data.tables.locate import keyed_files
 from tfrec.data.tables.raw import FILE, RawTable
 from tfrec.data.tables.wording import count_of, examples_of
 from tfrec.errors import UserError
 
 
-def open_table(settings: Table, section: str, wanted: dict[str, str], zone: str, notes: list[str]) -> RawTable:
-    """`wanted` maps each column that must exist to the setting that names it."""
+def open_table(
+    settings: Table, section: str, wanted: dict[str, str], zone: str, notes: list[str], given: Any = None
+) -> RawTable:
+    """`wanted` maps each column that must exist to the setting that names it. A `given` frame replaces the files."""
     wanted = dict.fromkeys(settings.where, f"{section}.where") | wanted
     if isinstance(settings, Events) and settings.lists:
         wanted = {column: setting for column, setting in wanted.items() if column not in (LIST_ROW, LIST_POSITION)}
     spellings = {column: column for column in wanted} | settings.rename
-    files = keyed_files(settings)
+    files = keyed_files(settings) if given is None else [(None, Path(f"the {section} frame"))]
     frames, separators = [], set()
     for index, (key, file) in enumerate(files):
-        frame, separator = read_file(file, settings, section, spellings, notes)
+        if given is None:
+            frame, separator = read_file(file, settings, section, spellings, notes)
+        else:
+            frame, separator = flat_and_numbered(to_polars(given, section)), None
         separators.add(separator)
         frame = _without_empty_rows(frame.rename(_renames(frame.columns, spellings)), file, notes)
         # Partitioned data sets keep a column in their folders' names, as in `day=2026-01-31/part-0.parquet`.
@@ -40,7 +47,9 @@ def open_table(settings: Table, section: str, wanted: dict[str, str], zone: str,
         frame = frame.with_columns(pl.lit(value).alias(name) for name, value in (added | {FILE: index}).items())
         _require(needed, frame, file, section)
         frames.append(frame)
-    table = RawTable(_concat(frames), [file for _, file in files], settings, section, zone, notes, ";" in separators)
+    table = RawTable(
+        concat_frames(frames), [file for _, file in files], settings, section, zone, notes, ";" in separators
+    )
     _require(wanted, table.frame, table.files[0], section)
     if table.frame.is_empty():
         raise UserError(f"{table.name} has no rows.")
@@ -79,7 +88,7 @@ def _require(wanted: dict[str, str], frame: pl.DataFrame, file: Path, section: s
         )
 
 
-def _concat(frames: list[pl.DataFrame]) -> pl.DataFrame:
+def concat_frames(frames: list[pl.DataFrame]) -> pl.DataFrame:
     """Columns whose type differs between files meet as text: a common type could round IDs or misread times."""
     dtypes = defaultdict(set)
     for frame in frames:

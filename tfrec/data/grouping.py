@@ -1,0 +1,61 @@
+"""Sorting and grouping of long columns, in less time and memory than general joins and windows need."""
+
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+
+def stable_order(*columns: np.ndarray) -> np.ndarray:
+    """Sorts by integer columns, the first being the most significant.
+
+    NumPy sorts values many times faster than it sorts indices, so the index rides in each value's low bits.
+    """
+    count = len(columns[0])
+    index_bits = count.bit_length()
+    room, order = 63 - index_bits, None
+    for column in reversed(columns if count else ()):
+        least = int(column.min())
+        for shift in range(0, (int(column.max()) - least).bit_length(), room):
+            packed = np.subtract(column if order is None else column[order], least, dtype=np.int64)
+            packed >>= shift
+            packed &= (1 << room) - 1
+            packed <<= index_bits
+            packed |= np.arange(count)
+            packed.sort()
+            packed &= (1 << index_bits) - 1
+            order = packed if order is None else order[packed]
+    return np.arange(count) if order is None else order
+
+
+def run_starts(column: np.ndarray) -> np.ndarray:
+    """Whether each value differs from the one before."""
+    starts = np.ones(len(column), bool)
+    np.not_equal(column[1:], column[:-1], out=starts[1:])
+    return starts
+
+
+def group_minimum(values: np.ndarray, *keys: np.ndarray) -> np.ndarray:
+    """For each row, the least value among the rows with the same keys."""
+    order = stable_order(*keys)
+    starts = np.flatnonzero(np.logical_or.reduce([run_starts(key[order]) for key in keys]))
+    least = np.empty_like(values)
+    least[order] = np.repeat(np.minimum.reduceat(values[order], starts), np.diff(starts, append=len(order)))
+    return least
+
+
+def encode(column: pl.Series) -> tuple[np.ndarray, pl.Series]:
+    """Codes from 1 in order of appearance, with 0 for null; and the values of codes 1, 2 and so on."""
+    encoded: Any = column.to_arrow(compat_level=pl.CompatLevel.newest()).dictionary_encode()
+    return encoded.indices.fill_null(-1).to_numpy() + 1, pl.Series(column.name, encoded.dictionary)
+
+
+def take_rows(table: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """`table[rows]`, which is slower for short rows."""
+    return np.take(table, rows, axis=0)
+
+
+def put_rows(table: np.ndarray, rows: np.ndarray, values: np.ndarray) -> None:
+    """`table[rows] = values` for contiguous matrices of one type, with one copy a row."""
+    whole_row = np.dtype((np.void, table.shape[1] * table.itemsize))
+    table.view(whole_row)[:, 0][rows] = values.view(whole_row)[:, 0]
