@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from tfrec.cli import data, demo, recommend, runs, serving
+from tfrec.cli import data, demo, recommend, runs, serving, store
 from tfrec.errors import UserError
 
 app = typer.Typer(
@@ -17,6 +17,7 @@ for command in (
     *(demo.demo, data.init, data.check),
     *(runs.run, runs.prepare, runs.train, runs.evaluate, runs.export, runs.predict, recommend.recommend),
     *(serving.serve, serving.verify, serving.rollback),
+    *(store.load_store, store.delete_user),
 ):
     app.command()(command)
 

@@ -14,6 +14,7 @@ from tfrec.export.versions import find_base
 from tfrec.online.limits import Limits
 from tfrec.quiet import import_tensorflow
 
+_LOOPBACK = ("127.0.0.1", "::1", "localhost")
 RunOrBase = Annotated[Path, typer.Argument(metavar="RUN_OR_BASE_PATH", help="A run, or a folder of numbered versions.")]
 
 
@@ -31,9 +32,15 @@ def serve(
     max_batch: Annotated[int, typer.Option(min=1, help="Most rows in one request.")] = Limits.batch,
     workers: Annotated[int, typer.Option(min=1, help="Requests that run at once.")] = Limits.workers,
     max_queue: Annotated[int, typer.Option(min=0, help="Requests that may wait; more are refused.")] = Limits.queue,
+    live: Annotated[
+        bool | None, typer.Option(help="Offer a run's live endpoints and page. Default: on loopback only.")
+    ] = None,
+    allow_host: Annotated[list[str] | None, typer.Option(help="A host name of the live endpoints. Repeatable.")] = None,
 ) -> None:
-    """Serve a model over TensorFlow Serving's gRPC and REST APIs, and pick up new versions."""
+    """Serve a model over TensorFlow Serving's gRPC and REST APIs, and pick up new versions. For a run, also live."""
     base = find_base(path, name)
+    # The live endpoints change data and ask for no password, so a wider audience must be asked for.
+    run = path if live or (live is None and host in _LOOPBACK and _can_be_live(path)) else None
     import_tensorflow()
     from tfrec.online.server import Server
 
@@ -41,11 +48,25 @@ def serve(
     _log_to_terminal()
     name = name or base.resolve().name
     limits = Limits(message_bytes=max_message_bytes, batch=max_batch, workers=workers, queue=max_queue)
-    with Server(base, name, port, rest_port, host, pinned=version or (), newest=newest, limits=limits) as server:
+    server = Server(
+        base,
+        name,
+        port,
+        rest_port,
+        host,
+        pinned=version or (),
+        newest=newest,
+        limits=limits,
+        run=run,
+        host_names=allow_host or (),
+    )
+    with server:
         stop = threading.Event()
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, lambda *_: stop.set())
         typer.echo(f"Serving {name}: gRPC at {server.address}, REST at {server.rest_url}")
+        if server.page_url:
+            typer.echo(f"Try it at {server.page_url}")
         stop.wait()
 
 
@@ -80,6 +101,22 @@ def rollback(
     except PermissionError as error:
         raise UserError(f"Cannot write to {base}: {error.strerror}.") from error
     typer.echo(f"Version {restored.name} is a copy of version {versions.original(restored)}: {restored}")
+
+
+def _can_be_live(path: Path) -> bool:
+    """Loads the store, so that a run which cannot have one, such as a read-only copy, is still served."""
+    from tfrec.data.run_folder import Run
+    from tfrec.online.following import CurrentStore
+
+    try:
+        run = Run(path)
+    except UserError:
+        return False
+    try:
+        return bool(run.config().events.item and CurrentStore(path))
+    except (UserError, OSError) as error:
+        typer.echo(f"Serving without the live endpoints. {error}", err=True)
+        return False
 
 
 def _log_to_terminal() -> None:

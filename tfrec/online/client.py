@@ -125,15 +125,21 @@ class Client:
         """Also returns the version that answered, to which a following call can be pinned."""
         described = self._described
         if described is None or version not in (None, described[0]):
-            return self._predict(self._describe(version)[1], signature, inputs, version)
+            return self._predict(self.describe(version)[1], signature, inputs, version)
         try:
             return self._predict(described[1], signature, inputs, version)
         except UserError:
             # The signatures may have changed with the version.
-            current, signatures = self._describe(version)
+            current, signatures = self.describe(version)
             if current == described[0]:
                 raise
             return self._predict(signatures, signature, inputs, version)
+
+    def describe(self, version: int | None = None) -> tuple[int, dict[str, Inputs]]:
+        """The number of that version, or of the newest, and its signatures' inputs."""
+        number, signatures = self._metadata(version)
+        self._described = described = number, {name: Inputs(signature) for name, signature in signatures.items()}
+        return described
 
     def signatures(self, version: int | None = None) -> dict[str, SignatureDef]:
         return self._metadata(version)[1]
@@ -161,11 +167,6 @@ class Client:
         )
         response = self._call(self._stub.Predict, request)
         return read_protos(response.outputs), response.model_spec.version.value
-
-    def _describe(self, version: int | None) -> tuple[int, dict[str, Inputs]]:
-        number, signatures = self._metadata(version)
-        self._described = described = number, {name: Inputs(signature) for name, signature in signatures.items()}
-        return described
 
     def _metadata(self, version: int | None) -> tuple[int, dict[str, SignatureDef]]:
         request = GetModelMetadataRequest(model_spec=self._spec(version), metadata_field=["signature_def"])

@@ -24,9 +24,15 @@ _Listing = frozenset[tuple[Path, int, int]]
 
 
 class VersionManager:
-    """Serves the `pinned` versions, or else the `newest` that load. One thread refreshes; any may borrow."""
+    """Serves the `pinned` versions, or else the `newest` that load. One thread refreshes; any may borrow.
 
-    def __init__(self, base: Path, name: str, pinned: Sequence[int] = (), newest: int = 1) -> None:
+    `warm` names the signatures to warm up, if not all.
+    """
+
+    def __init__(
+        self, base: Path, name: str, pinned: Sequence[int] = (), newest: int = 1, warm: Sequence[str] = ()
+    ) -> None:
+        self._warm = warm
         self.base = base
         self.name = name
         self.pinned = set(pinned)
@@ -92,7 +98,8 @@ class VersionManager:
         try:
             model = LoadedModel(folder)
             for record in read_warmup(folder):
-                model.run(record.signature, record.inputs)
+                if not self._warm or record.signature in self._warm:
+                    model.run(record.signature, record.inputs)
             if _listing(folder) != files:
                 raise UserError(f"{folder} changed while it was loading.")
         except Exception as error:  # Whatever is in a folder, the versions in service must stay up.

@@ -1,5 +1,6 @@
 """One request's inputs for the `recommend` signature, from Python values."""
 
+import math
 from collections.abc import Mapping
 from datetime import UTC, datetime
 from typing import Any
@@ -30,8 +31,22 @@ def recommend_inputs(
         values["exclude_seen"] = 1 if exclude_seen else -1
     for name in _ID_LISTS:
         if (listed := values.get(name)) is not None:
-            values[name] = [listed] if listed and isinstance(listed, str) else list(listed) or None
+            values[name] = [listed] if listed and isinstance(listed, str) else [*map(as_text, listed)] or None
     return {name: [_plain(value)] for name, value in values.items() if value is not None}
+
+
+def as_text(value: Any) -> str:
+    """An ID or a category as the log's readers spell it: 7 and 7.0 are "7", and a list of tags is joined."""
+    if isinstance(value, list | tuple):
+        return ",".join(map(as_text, value))
+    if isinstance(value, float):
+        return "" if math.isnan(value) else str(value).removesuffix(".0")
+    return "" if value is None else str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def scene_values(scene: Mapping[str, Any], types: Mapping[str, str]) -> dict[str, Any]:
+    numeric = {column for column, kind in types.items() if kind in ("number", "time")}
+    return {column: value if column in numeric else as_text(value) for column, value in scene.items()}
 
 
 def _plain(value: Any) -> Any:

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import re
+from collections.abc import Awaitable
 from concurrent.futures import Executor
 from typing import Any
 from urllib.parse import unquote
@@ -14,6 +15,7 @@ from grpc import StatusCode
 from tensorflow_serving.apis.model_pb2 import ModelSpec
 
 from tfrec.online.json_tensors import JsonRequest
+from tfrec.online.limits import Limits
 from tfrec.online.metrics import METRICS_PATH
 from tfrec.online.service import Service
 from tfrec.online.status import ServingError, invalid, unsupported
@@ -27,6 +29,7 @@ _HTTP_STATUS = {
     StatusCode.INVALID_ARGUMENT: 400,
     StatusCode.FAILED_PRECONDITION: 400,
     StatusCode.OUT_OF_RANGE: 400,
+    StatusCode.PERMISSION_DENIED: 403,
     StatusCode.NOT_FOUND: 404,
     StatusCode.ALREADY_EXISTS: 409,
     StatusCode.ABORTED: 409,
@@ -53,11 +56,7 @@ class RestApi:
         return web.Response(body=self._service.metrics.render(), content_type="text/plain", charset="utf-8")
 
     async def _answer(self, request: web.Request) -> web.Response:
-        try:
-            body, status = await self._dispatch(request), 200
-        except ServingError as error:
-            body, status = _encode({"error": error.message}), _HTTP_STATUS.get(error.code, 500)
-        return web.Response(body=body, status=status, content_type="application/json")
+        return await json_response(self._dispatch(request))
 
     async def _dispatch(self, request: web.Request) -> bytes:
         spec, verb = _route(request.method, request.raw_path)
@@ -69,24 +68,8 @@ class RestApi:
         if verb != "predict":
             raise unsupported(verb.capitalize())
         with self._service.admit("REST"):
-            body = await self._read(request)
+            body = await read_body(request, self._service.limits)
             return await asyncio.get_running_loop().run_in_executor(self._executor, self._predict, spec, body)
-
-    async def _read(self, request: web.Request) -> bytes:
-        limits = self._service.limits
-        too_large = invalid(f"The body is larger than the limit of {limits.message_bytes} bytes.")
-        if (request.content_length or 0) > limits.message_bytes:
-            raise too_large
-        try:
-            # A stalled upload must not keep its place in the queue.
-            async with asyncio.timeout(limits.wait_seconds):
-                return await request.read()
-        except web.HTTPRequestEntityTooLarge as error:
-            raise too_large from error
-        except TimeoutError as error:
-            raise ServingError(StatusCode.DEADLINE_EXCEEDED, "The body did not arrive in time.") from error
-        except (web.RequestPayloadError, ConnectionError) as error:
-            raise invalid(f"The body could not be read: {error}") from error
 
     def _predict(self, spec: ModelSpec, body: bytes) -> bytes:
         request = JsonRequest.parse(body)
@@ -97,6 +80,30 @@ class RestApi:
             inputs = request.tensors(model.inputs[request.signature].types)
             outputs = self._service.run(model, request.signature, inputs)
         return _encode(request.reply(outputs))
+
+
+async def json_response(answer: Awaitable[bytes]) -> web.Response:
+    try:
+        body, status = await answer, 200
+    except ServingError as error:
+        body, status = _encode({"error": error.message}), _HTTP_STATUS.get(error.code, 500)
+    return web.Response(body=body, status=status, content_type="application/json")
+
+
+async def read_body(request: web.Request, limits: Limits) -> bytes:
+    too_large = invalid(f"The body is larger than the limit of {limits.message_bytes} bytes.")
+    if (request.content_length or 0) > limits.message_bytes:
+        raise too_large
+    try:
+        # A stalled upload must not keep its place in the queue.
+        async with asyncio.timeout(limits.wait_seconds):
+            return await request.read()
+    except web.HTTPRequestEntityTooLarge as error:
+        raise too_large from error
+    except TimeoutError as error:
+        raise ServingError(StatusCode.DEADLINE_EXCEEDED, "The body did not arrive in time.") from error
+    except (web.RequestPayloadError, ConnectionError) as error:
+        raise invalid(f"The body could not be read: {error}") from error
 
 
 def _route(method: str, path: str) -> tuple[ModelSpec, str | None]:

@@ -21,7 +21,10 @@ from tensorflow_serving.apis.prediction_service_pb2_grpc import add_PredictionSe
 from tfrec.errors import UserError
 from tfrec.online.grpc_api import GrpcApi
 from tfrec.online.limits import Limits
+from tfrec.online.live_api import LiveApi
 from tfrec.online.manager import VersionManager
+from tfrec.online.models import ServedModels
+from tfrec.online.recommender import Recommender
 from tfrec.online.rest_api import RestApi
 from tfrec.online.service import Service
 
@@ -40,6 +43,7 @@ class Server:
         port: The gRPC port. 0 picks a free one, which `.port` then holds.
         rest_port: The same for REST and metrics. None leaves them off.
         pinned: Serve these versions, and not the `newest` ones.
+        run: Also offer this run's recommender and page on the REST port, under these further `host_names`.
     """
 
     def __init__(
@@ -54,7 +58,10 @@ class Server:
         newest: int = 1,
         limits: Limits | None = None,
         poll_seconds: float = 1.0,
+        run: Path | None = None,
+        host_names: Sequence[str] = (),
     ) -> None:
+        self._run, self._host_names = run, host_names
         self.name = name
         self.port = port
         self.rest_port = rest_port
@@ -74,6 +81,10 @@ class Server:
     def rest_url(self) -> str | None:
         return None if self.rest_port is None else f"http://{self._host_and(self.rest_port)}/v1/models/{self.name}"
 
+    @property
+    def page_url(self) -> str | None:
+        return f"http://{self._host_and(self.rest_port)}/" if self._run and self.rest_port is not None else None
+
     def __enter__(self) -> Self:
         with ExitStack() as stack:
             for port in (self.port, self.rest_port):
@@ -83,7 +94,9 @@ class Server:
             self._manager.start()
             stack.enter_context(self._polling())
             if self.rest_port is not None:
-                stack.enter_context(self._serving_rest(self.rest_port))
+                models = ServedModels(self._service, self.name)
+                live = Recommender(self._run, poll_seconds=self._poll_seconds, models=models) if self._run else None
+                stack.enter_context(self._serving_rest(self.rest_port, live and stack.enter_context(live)))
             stack.enter_context(self._serving_grpc())
             self._running = stack.pop_all()
         return self
@@ -136,10 +149,12 @@ class Server:
                 server.stop(_GRACE_SECONDS).wait()
 
     @contextmanager
-    def _serving_rest(self, port: int) -> Iterator[None]:
+    def _serving_rest(self, port: int, recommender: Recommender | None) -> Iterator[None]:
         with self._listen(port) as listener, ThreadPoolExecutor(self._threads, "tfrec-rest") as executor:
             self.rest_port = listener.getsockname()[1]
             application = RestApi(self._service, executor).application()
+            if recommender:
+                LiveApi(recommender, self._service, executor, self._host_names).add_to(application)
             loop = asyncio.new_event_loop()
             thread = threading.Thread(target=loop.run_forever, name="tfrec-http", daemon=True)
 

@@ -1,6 +1,7 @@
 """All that the feature store asks of a database: a few tables of bytes, and transactions."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
 from typing import Literal, Protocol, TypeVar
 
 from tfrec.errors import UserError
@@ -38,6 +39,11 @@ class Transaction(Reader, Protocol):
 
 
 class Backend(Reader, Protocol):
+    place: str
+
+    def loading(self) -> AbstractContextManager[object]:
+        """Surrounds a load. Where it does not make loads take turns, the one that began last wins."""
+
     def write(self, work: Callable[[Transaction], Result]) -> Result:
         """Runs `work` as if no other writer existed, and keeps all of it or none. It may be run more than once."""
 

@@ -2,7 +2,7 @@
 
 import uuid
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +10,6 @@ import polars as pl
 from pydantic_core import to_json
 
 from tfrec.config import Config
-from tfrec.data.log import _audience, part_columns
 from tfrec.data.prepared import Prepared
 from tfrec.features.schema import HISTORY_KEPT
 from tfrec.features.statistics import MS_PER_DAY, OWNER_STRIDE
@@ -30,7 +29,6 @@ class Baseline:
         prepared = Prepared(folder, config)
         self._state, self._log, self._replay = state, prepared.log, prepared.replay(with_test=True)
         self._features = {f"feature/{column}": column for column in config.users.features}
-        self._audience = _audience(config, self._log.users)
         self._users = hashes("user", (None if user in deleted else user for user in self._log.users["id"].to_list()))
         self.deleted = deleted
         example = prepared.source(np.array([0]))
@@ -41,7 +39,7 @@ class Baseline:
             made_at=(folder / "config.yaml").stat().st_mtime_ns // 10**6,
             end_time=self._replay.end_time,
             latest=self._replay.end_time - 1,
-            audience=[self._features[column] for column in self._audience],
+            audience=[self._features[column] for column in prepared.summary.audience],
             columns=example.columns,
             time_example=example[config.events.time].cast(pl.String)[0] if config.events.time else None,
         )
@@ -61,21 +59,20 @@ class Baseline:
         profiles = self._log.users[rows].select(columns.struct.json_encode().cast(pl.Binary)).to_series()
         return zip(state_keys(self._users[rows], PROFILE), profiles, strict=True)
 
-    def _hashes_by_number(self) -> dict[str, np.ndarray]:
-        """A part's number is that of the first row of its table with that value."""
-        log = self._log
-        found = self._state.catalogue.hashes | {"user": self._users}
-        found |= {"query": hashes("query", log.queries["id"]), "scene": hashes("scene", log.scenes["id"])}
-        if "audience" in part_columns(log.users):
-            groups = log.users.select(pl.concat_str(self._audience, separator="\0")).to_series()
-            found["audience"] = hashes("audience", groups)
+    def _hashes_by_number(self, part: str) -> np.ndarray:
+        if part == "user":
+            return self._users
+        values = self._log.part_values(part)
+        numbers = values["number"].to_numpy()
+        found = np.zeros(numbers.max(initial=0) + 1, np.uint64)
+        found[numbers] = hashes(part, values["value"].to_list())
         return found
 
     def _statistics(self) -> Pairs:
-        by_number, counts = self._hashes_by_number(), {}
+        by_number, counts = cache(self._hashes_by_number), {}
         for statistic, final in zip(self._state.schema.statistics, self._replay.final_state(), strict=True):
             numbers = np.divmod(final.keys, OWNER_STRIDE) if statistic.parts[1:] else [final.keys]
-            parts = {name: by_number[name][each] for name, each in zip(statistic.parts, numbers, strict=True)}
+            parts = {name: by_number(name)[each] for name, each in zip(statistic.parts, numbers, strict=True)}
             counts[statistic.name] = Counts(parts, final.last[1:], final.sums[1:])
         for counters in self._state.counters:
             yield from counters.pages(counters.entries(counts))

@@ -10,6 +10,7 @@ import polars as pl
 from tfrec.config.files import nearest
 from tfrec.config.tables import Table
 from tfrec.data.tables.delimited import ROW
+from tfrec.data.tables.frames import to_polars
 from tfrec.data.tables.raw import FILE, RawTable
 from tfrec.errors import UserError
 
@@ -30,6 +31,8 @@ class Batch:
         wanted: Collection[str],
         allowed: Collection[str] = (),
     ) -> None:
+        if hasattr(rows, "columns"):
+            rows = to_polars(rows, section)
         self._dicts = None if isinstance(rows, pl.DataFrame) else _dicts(rows, section)
         given = rows.columns if isinstance(rows, pl.DataFrame) else {key: 0 for row in self._dicts or () for key in row}
         self._spelled = {settings.rename.get(name, name): name for name in given}
@@ -66,8 +69,6 @@ def read_column(table: RawTable, column: str | None, kind: str, *, required: boo
 
 
 def _dicts(rows: Any, section: str) -> Sequence[Mapping[str, Any]]:
-    if hasattr(rows, "to_dict") and hasattr(rows, "columns"):  # A pandas frame.
-        rows = rows.astype(object).where(rows.notna(), None).to_dict("records")
     rows = [rows] if isinstance(rows, Mapping) else rows
     if not isinstance(rows, list | tuple) or not all(issubclass(kind, Mapping) for kind in set(map(type, rows))):
         raise UserError(f"{section}: give a dict of columns and values, a list of such dicts, or a data frame.")

@@ -37,6 +37,9 @@ class DeletedUsers:
             read = self._read = stamps, deleted_users(self._run, self._config)
         return read[1]
 
+    def has(self, user: str) -> bool:
+        return user in self.all()
+
     def add(self, users: Iterable[str | int]) -> list[str]:
         """Returns the IDs as events would give them."""
         if not self._config.events.user:

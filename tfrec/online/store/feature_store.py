@@ -9,11 +9,11 @@ from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
-import polars as pl
 from pydantic_core import from_json, to_json
 
 from tfrec.config import Config
 from tfrec.data.run_folder import Run
+from tfrec.data.storage import map_frame
 from tfrec.errors import UserError
 from tfrec.features.schema import Schema
 from tfrec.features.statistics import MS_PER_DAY, MS_PER_HOUR
@@ -35,6 +35,7 @@ from tfrec.online.store.state import State
 
 # After this long without any event, the store is taken to hold an old log that someone is trying out.
 _DORMANT_MS = 7 * MS_PER_DAY
+_SOME_USERS = 20
 
 
 def now_ms() -> int:
@@ -71,7 +72,8 @@ class FeatureStore:
         self.schema = Schema.model_validate_json((prepared / "schema.json").read_bytes())
         if not self.schema.has_items:
             raise UserError("This run has no events.item, so it has nothing to recommend and no live state.")
-        self.catalogue = Catalogue(pl.read_parquet(prepared / "items.parquet"), self.schema)
+        self.catalogue = Catalogue(map_frame(prepared / "items.arrow"), self.schema)
+        self.some_users = map_frame(prepared / "users.arrow")["id"][1 : _SOME_USERS + 1].to_list()
         self.offers, self.deleted = Offers(self.catalogue), DeletedUsers(run, config)
         self.backend, self.state = open_backend(run, config), State(self.schema, self.catalogue)
         self._journal, self._reader = Journal(config, self.schema), ReportReader(config, self.schema)
@@ -84,17 +86,18 @@ class FeatureStore:
         config = run.config()
         return cls(path, config, run.part("prepared", config))
 
-    def is_current(self) -> bool:
-        header = read_header(self.backend)
-        return header is not None and (header.source, header.layout) == (self.prepared.name, self.state.layout)
+    def load(self, *, again: bool = True, events: bool = True) -> None:
+        """Rebuilds the state from the run and the journal.
 
-    def load(self, *, events: bool = True) -> None:
-        """Rebuilds the state from the run and the journal. Without `events`, the log is left for a replay."""
-        baseline = Baseline(self.prepared, self.config, self.state, self.deleted.all())
-        loading = Loading(
-            self.backend, self.state, self._journal, baseline, self.config.store.repeat_hours * MS_PER_HOUR
-        )
-        loading.run(baseline.pairs() if events else baseline.profiles())
+        Without `again`, a store that has this run is left alone. Without `events`, the log is left for a replay.
+        """
+        with self.backend.loading():
+            header = read_header(self.backend)
+            if again or not header or (header.source, header.layout) != (self.prepared.name, self.state.layout):
+                baseline = Baseline(self.prepared, self.config, self.state, self.deleted.all())
+                repeat_ms = self.config.store.repeat_hours * MS_PER_HOUR
+                loading = Loading(self.backend, self.state, self._journal, baseline, repeat_ms)
+                loading.run(baseline.pairs() if events else baseline.profiles())
 
     def record(self, events: Rows, event_id: str | None = None) -> int:
         """Records all of the events or none, and returns how many were news."""
@@ -102,6 +105,8 @@ class FeatureStore:
         reports, table = self._reader.read(events, event_id, header, now)
         deleted = self.deleted.all()
         keyed = [(row, self._journal.key(each), each) for row, each in enumerate(reports) if each.user not in deleted]
+        if self._log:
+            self._log.check(table)
         with self._log.turn() if self._log else nullcontext():
             updates = self.backend.write(partial(record_reports, self.state, self._journal, keyed, now))
             if self._log:
@@ -141,7 +146,7 @@ class FeatureStore:
         """All that does not depend on the candidates. It also brings `offers` up to date."""
         person = digest("user", user)
         changes = self.backend.get("people", [person])[0] if user else None
-        if changes == DELETED or user in self.deleted.all():
+        if changes == DELETED or self.deleted.has(user):
             user, person, changes = "", digest("user", ""), None
         keys = [user_key(person, PROFILE), user_key(person, HISTORY)]
         header, (loaded, stored) = read_checked(self.backend, self.state.layout, keys)

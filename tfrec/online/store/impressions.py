@@ -17,8 +17,11 @@ from pydantic_core import from_json, to_json
 
 from tfrec.config import Config
 from tfrec.config.tables import as_list
+from tfrec.data.tables.entities import ITEM_ROLES
 from tfrec.data.tables.raw import RawTable
+from tfrec.data.tables.split import to_split
 from tfrec.errors import UserError
+from tfrec.online.store.cells import read_column
 from tfrec.online.store.reports import Report, log_columns
 from tfrec.online.store.time_spelling import time_spelling, utc
 
@@ -48,6 +51,19 @@ class ImpressionLog:
         for task in config.tasks.values():
             if task.equals is None and task.at_least is None and task.column != task.known_at:
                 self._defaults[task.column] = 0
+
+    def check(self, table: RawTable) -> None:
+        """The store ignores these columns, but one bad value in them would stop the next training."""
+        events = self._config.events
+        kinds: dict[Any, str] = {events.position: "position", **events.features, **events.candidate_features}
+        for entities in (self._config.items, self._config.users):
+            kinds |= {} if entities.path else entities.features
+        if self._config.items.path is None:
+            kinds |= {getattr(self._config.items, role): kind for role, kind in ITEM_ROLES.items()}
+        for column, kind in kinds.items():
+            read_column(table, column, kind)
+        if events.split:
+            table.convert(events.split, lambda cells: to_split(cells.fill_null("train")))
 
     @contextmanager
     def turn(self) -> Iterator[None]:

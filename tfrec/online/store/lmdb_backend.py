@@ -1,5 +1,6 @@
 """The embedded back end. A write is on disk when it returns, readers never wait, and processes may share the folder."""
 
+import fcntl
 import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
@@ -78,6 +79,7 @@ def _pieces(read_from: Callable[[bytes], dict[bytes, bytes]], start: bytes) -> I
 class LmdbBackend:
     def __init__(self, path: Path) -> None:
         self._path = path.resolve()
+        self.place = str(self._path)
         self._environment: _Environment | None = None
 
     @contextmanager
@@ -97,6 +99,13 @@ class LmdbBackend:
             except OSError as error:
                 raise StoreDown(f"Cannot open a store at {self._path}: {error.strerror}. Set store.path.") from error
             return self._environment
+
+    @contextmanager
+    def loading(self) -> Iterator[None]:
+        self.get("state", [])  # Makes the folder.
+        with (self._path / "loading.lock").open("a") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            yield
 
     def get(self, table: Table, keys: Sequence[bytes]) -> list[bytes | None]:
         with self._begin() as transaction:

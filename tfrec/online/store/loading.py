@@ -63,7 +63,8 @@ class Loading:
                 raise UserError("This load was given up: another one began, or the store was emptied.")
             return work(transaction)
 
-        self._replayed |= self._backend.write(checked) or {}
+        if replayed := self._backend.write(checked):
+            self._replayed |= replayed
 
     def _erase(self, users: list[bytes], transaction: Transaction) -> None:
         transaction.put("draft", {key: None for user in users for key in user_keys(user)})

@@ -103,20 +103,22 @@ class Offers:
                 (self._prices if change.role == "price" else self._available)[row] = change.value
         self._changed = np.flatnonzero(self._turn)
 
-    def admitted(self, wanted: Wanted, most: int) -> list[str]:
-        """The items that pass only thanks to a live change; of too many, those changed last."""
+    def moved(self, wanted: Wanted, *, passing: bool) -> list[str]:
+        """The items that a live change has made pass the filters, or fail them. Those changed last come first."""
         catalogue = self._catalogue
         with self._lock:
             rows = self._changed
             passes = wanted.passes(self._prices[rows], self._available[rows])
-            rows = rows[passes & ~wanted.passes(catalogue.prices[rows], catalogue.available[rows])]
-            rows = rows[np.argsort(self._turn[rows])[-most:]]
+            rows = rows[
+                (passes == passing) & (passes != wanted.passes(catalogue.prices[rows], catalogue.available[rows]))
+            ]
+            rows = rows[np.argsort(-self._turn[rows])]
         return catalogue.ids.gather(rows).to_list() if len(rows) else []
 
-    def judge(self, rows: np.ndarray, wanted: Wanted, *, filtered: bool) -> tuple[np.ndarray, np.ndarray]:
-        """Whether each item passes, and its live price or NaN. `filtered` items pass unless they have changed."""
+    def judge(self, rows: np.ndarray, wanted: Wanted) -> tuple[np.ndarray, np.ndarray]:
+        """Whether each item passes, and its live price or NaN."""
         with self._lock:
-            passes = wanted.passes(self._prices[rows], self._available[rows]) | (filtered & (self._turn[rows] == 0))
+            passes = wanted.passes(self._prices[rows], self._available[rows])
             return passes, np.where(self._repriced[rows], self._prices[rows], np.nan).astype(np.float32)
 
     def price(self, row: int) -> float | None:

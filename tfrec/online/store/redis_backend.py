@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from typing import Any
 
 import redis
@@ -59,7 +59,7 @@ class RedisBackend:
 
     def __init__(self, url: str, name: str, timeout_seconds: float) -> None:
         self._prefix = f"tfrec:{{{name}}}:"
-        self._place = re.sub(r"//.*@", "//", url).partition("?")[0]  # Without its password.
+        self.place = re.sub(r"//.*@", "//", url).partition("?")[0]  # Without its password.
         try:
             self._quick, self._patient = (
                 redis.Redis.from_url(
@@ -75,7 +75,10 @@ class RedisBackend:
         try:
             yield
         except redis.RedisError as error:
-            raise StoreDown(f"The store at {self._place} failed: {str(error)[-200:]}") from error
+            raise StoreDown(f"The store at {self.place} failed: {str(error)[-200:]}") from error
+
+    def loading(self) -> AbstractContextManager[None]:
+        return nullcontext()
 
     def get(self, table: Table, keys: Sequence[bytes]) -> list[bytes | None]:
         with self._reaching():
@@ -90,7 +93,7 @@ class RedisBackend:
             for seconds in _TURN_SECONDS:
                 with suppress(redis.WatchError), self._turn(seconds):
                     return self._attempt(work)
-        raise StoreDown(f"The store at {self._place} is too busy for this write. Send smaller batches.")
+        raise StoreDown(f"The store at {self.place} is too busy for this write. Send smaller batches.")
 
     @contextmanager
     def _turn(self, seconds: float) -> Iterator[None]:

@@ -1,12 +1,13 @@
 """Rows of the events table as reports: what one row says about an impression."""
 
+from collections.abc import Mapping
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import polars as pl
 
 from tfrec.config import Config
-from tfrec.config.tables import LIST_POSITION, LIST_ROW, Condition
+from tfrec.config.tables import LIST_POSITION, LIST_ROW, Condition, as_list
 from tfrec.data.tables.entities import detail_columns
 from tfrec.data.tables.events import event_columns
 from tfrec.data.tables.labels import read_label
@@ -18,6 +19,7 @@ from tfrec.features.schema import Schema
 from tfrec.features.statistics import MS_PER_DAY
 from tfrec.online.store.cells import Batch, Rows, read_column
 from tfrec.online.store.header import Header
+from tfrec.online.store.time_spelling import utc
 
 EVENT_ID, REQUEST_ID = "event_id", "request_id"
 
@@ -48,6 +50,17 @@ def log_columns(config: Config) -> list[str]:
     for section, settings in (("items", config.items), ("users", config.users)):
         columns += [] if settings.path else detail_columns(settings, section)
     return [name for name in dict.fromkeys([*columns, request_column(config)]) if name not in (LIST_ROW, LIST_POSITION)]
+
+
+def shown_rows(
+    config: Config, request: str, user: str, query: str, scene: Mapping[str, Any], time: int | None, items: list[str]
+) -> list[dict[Any, Any]]:
+    """A response as rows of the events table."""
+    events = config.events
+    shared: dict[Any, Any] = {**scene, events.type: next(iter(as_list(events.impression)), None)}
+    shared |= {request_column(config): request, events.user: user, events.query: query, events.time: time and utc(time)}
+    rows = (shared | {events.item: item, events.position: place} for place, item in enumerate(items, start=1))
+    return [{column: value for column, value in row.items() if column is not None} for row in rows]
 
 
 class ReportReader:
