@@ -80,6 +80,8 @@ def test_a_refresh_needs_the_runs_catalogue(prepared_from, prepared, rows, refre
     bare = prepared_from(rows, items={})
     with pytest.raises(UserError, match="no items file"):
         refresh_catalogue(bare, bare.config, tmp_path)
+    with pytest.raises(UserError, match="already holds"):
+        refresh_catalogue(prepared, prepared.config, prepared.folder)
     with pytest.raises(UserError, match="none of the run's items"):
         refreshed(prepared, {"other": ITEMS["i1"]})
 

@@ -59,3 +59,9 @@ def test_neighbours_are_one_users_training_positives_nearest_and_forwards_first(
     }
     assert {item for pair in found for item in pair} == {"i0", "i1", "i2"}
     assert found["i0", "i1"] > max(found["i0", "i2"], found["i1", "i0"])
+
+
+def test_neighbours_found_a_few_items_at_a_time_are_the_same(prepared, monkeypatch):
+    whole = item_neighbours(prepared.log)
+    monkeypatch.setattr("tfrec.data.neighbours._POSITIVES_AT_ONCE", 7)
+    np.testing.assert_equal(item_neighbours(prepared.log), whole)

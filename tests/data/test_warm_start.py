@@ -1,11 +1,14 @@
 """A warm start against a cold preparation of the same log."""
 
+from pathlib import Path
+
 import numpy as np
 import polars as pl
 import pytest
 
 from tfrec.data.log import LEARNED, PAST, TEST, TRAIN, VALID
 from tfrec.data.neighbours import item_neighbours
+from tfrec.data.prepared import Prepared
 from tfrec.data.requests import popularity, positive_rows
 from tfrec.data.tally import Tally
 from tfrec.errors import UserError
@@ -176,3 +179,36 @@ def test_the_newest_view_trains_on_the_held_out_rows_that_are_complete(prepared_
     assert view.replay(with_test=False).end_time == prepared.replay(with_test=True).end_time
     assert history_of(view, len(rows) - 2) == history_of(prepared, len(rows) - 2)
     assert view.fingerprint != prepared.fingerprint
+
+
+def test_lists_numbered_from_one_again_are_new_requests(prepared_from, rows):
+    searches = [row | {"item": [row["item"], "i7"], "click": [row["item"]]} for row in rows[::2]]
+    sections = {"roles": {"split": None, "request": None, "lists": True}, "tasks": {"click": {"column": "click"}}}
+    warm = prepared_from(searches[96:], prepared_from(searches[:96], **sections), **sections)
+    cold = prepared_from(searches, **sections)
+    for column in ("as_of", "request"):
+        np.testing.assert_array_equal(warm.log.column(column), cold.log.column(column))
+    assert_same_state(warm, cold)
+
+
+@pytest.mark.parametrize(
+    "sections",
+    [
+        {"roles": {"split": None}, "tasks": {}},
+        {"roles": {"split": None, "user": None, "request": None}, "users": {}},
+        {"roles": {"split": None, "item": None}, "items": {}, "stages": ["ranker"]},
+        {"roles": {"split": None}, "features": {"statistics": False}},
+    ],
+)
+def test_logs_with_fewer_roles(prepared_from, rows, old, sections):
+    # A day without a late label has a column of no type.
+    new = [row | {"bought_at": None} for row in rows[len(old) :]]
+    warm = prepared_from(new, prepared_from(old, **sections), **sections)
+    assert_like_cold(warm, prepared_from(old + new, **sections))
+
+
+def test_an_open_folder_holds_no_file_open(earlier):
+    before = len(list(Path("/dev/fd").iterdir()))
+    again = Prepared(earlier.folder, earlier.config)
+    assert len(list(Path("/dev/fd").iterdir())) == before
+    assert again.fingerprint == earlier.fingerprint

@@ -35,6 +35,13 @@ class Counters:
         nothing = np.zeros(0, np.int64)
         return cls.of(nothing, nothing, np.zeros((0, len(statistic.half_life_hours), actions), np.float32))
 
+    @classmethod
+    def at(cls, keys: np.ndarray, state: State) -> "Counters":
+        """Those of these ascending keys that the state has."""
+        last, sums = state.get(keys)
+        known = np.flatnonzero(last != NO_TIME)
+        return cls.of(keys[known], last[known], take_rows(sums, known))
+
     def get(self, keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         place, found = find(self.keys, keys)
         rows = np.where(found, place + 1, 0)

@@ -1,5 +1,7 @@
 """Sorting and grouping of long columns, in less time and memory than general joins and windows need."""
 
+from collections.abc import Iterable
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -37,17 +39,26 @@ def run_starts(column: np.ndarray) -> np.ndarray:
 
 def group_minimum(values: np.ndarray, *keys: np.ndarray) -> np.ndarray:
     """For each row, the least value among the rows with the same keys."""
-    order = stable_order(*keys)
-    starts = np.flatnonzero(np.logical_or.reduce([run_starts(key[order]) for key in keys]))
-    least = np.empty_like(values)
-    least[order] = np.repeat(np.minimum.reduceat(values[order], starts), np.diff(starts, append=len(order)))
-    return least
+    # The rows of a request are usually next to each other, so only one of each run is sorted.
+    runs = _changes(keys)
+    values, sizes = np.minimum.reduceat(values, runs), np.diff(runs, append=len(values))
+    order = stable_order(*(key[runs] for key in keys))
+    runs = runs[order]
+    starts = _changes(key[runs] for key in keys)
+    values[order] = np.repeat(np.minimum.reduceat(values[order], starts), np.diff(starts, append=len(order)))
+    return np.repeat(values, sizes)
+
+
+def _changes(columns: Iterable[np.ndarray]) -> np.ndarray:
+    return np.flatnonzero(reduce(np.logical_or, map(run_starts, columns)))
 
 
 def encode(column: pl.Series) -> tuple[np.ndarray, pl.Series]:
     """Codes from 1 in order of appearance, with 0 for null; and the values of codes 1, 2 and so on."""
-    encoded: Any = column.to_arrow(compat_level=pl.CompatLevel.newest()).dictionary_encode()
-    return encoded.indices.fill_null(-1).to_numpy() + 1, pl.Series(column.name, encoded.dictionary)
+    starts = pl.concat([pl.Series([True]), column[1:].ne_missing(column[:-1])]).rechunk()
+    encoded: Any = column.filter(starts).to_arrow(compat_level=pl.CompatLevel.newest()).dictionary_encode()
+    codes = encoded.indices.fill_null(-1).to_numpy() + 1
+    return codes[np.cumsum(starts.to_numpy(), dtype=np.int32) - 1], pl.Series(column.name, encoded.dictionary)
 
 
 def take_rows(table: np.ndarray, rows: np.ndarray) -> np.ndarray:
@@ -58,4 +69,4 @@ def take_rows(table: np.ndarray, rows: np.ndarray) -> np.ndarray:
 def put_rows(table: np.ndarray, rows: np.ndarray, values: np.ndarray) -> None:
     """`table[rows] = values` for contiguous matrices of one type, with one copy a row."""
     whole_row = np.dtype((np.void, table.shape[1] * table.itemsize))
-    table.view(whole_row)[:, 0][rows] = values.view(whole_row)[:, 0]
+    table.view(whole_row).put(rows, values.view(whole_row))

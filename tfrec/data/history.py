@@ -1,6 +1,6 @@
 """Each user's actions, readable as of any time."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -8,7 +8,10 @@ import numpy as np
 from tfrec.data.facts import Facts
 from tfrec.data.grouping import stable_order
 from tfrec.data.log import Log
+from tfrec.data.storage import append_array, map_array
 from tfrec.data.timeline import last_before
+
+_TYPES = {"items": np.int32, "times": np.int64, "tasks": np.int32, "queries": np.int32, "bounds": np.int64}
 
 
 @dataclass(frozen=True)
@@ -38,12 +41,11 @@ class History:
 
     @classmethod
     def map(cls, folder: Path) -> "History":
-        return cls(*(np.asarray(np.load(folder / f"{each.name}.npy", mmap_mode="r")) for each in fields(cls)))
+        return cls(**{name: map_array(folder / name, dtype) for name, dtype in _TYPES.items()})
 
     def save(self, folder: Path) -> None:
-        folder.mkdir(parents=True)
-        for name, values in vars(self).items():
-            np.save(folder / f"{name}.npy", values)
+        for name, dtype in _TYPES.items():
+            append_array(folder / name, getattr(self, name).astype(dtype, copy=False))
 
     def span(self, users: np.ndarray, times: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The position of each user's latest action strictly before the time, and how many there are up to it."""

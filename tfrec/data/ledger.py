@@ -1,9 +1,6 @@
 """One statistic over some of the log's facts, readable as of any time."""
 
-from itertools import pairwise
-
 import numpy as np
-import polars as pl
 
 from tfrec.data.counters import NO_TIME, Counters, State
 from tfrec.data.grouping import run_starts, stable_order, take_rows
@@ -12,82 +9,109 @@ from tfrec.features.statistics import MS_PER_HOUR, NEVER, Statistic
 
 __all__ = ["Counters", "Ledger"]
 
-# After this many half-lives a sum is below `_NEGLIGIBLE`, and is then set to exactly zero.
-_FORGOTTEN, _NEGLIGIBLE = 80, 1e-10
+# After this many half-lives, nothing is left of a sum.
+_FORGOTTEN = 80
 
 
-def _accumulate(amounts: np.ndarray, times: np.ndarray, is_first: np.ndarray, half_life: int) -> None:
-    """Turns amounts [facts, actions] into running decayed sums, which start again at each key's first fact."""
-    # One pass serves all keys: a long pause on this clock makes each key start from zero.
-    pause = half_life * _FORGOTTEN
-    steps = np.where(is_first, pause, np.minimum(np.diff(times, prepend=0), pause))
-    # A very long half-life needs several passes, or the clock would overflow.
-    for start, end in pairwise([*np.flatnonzero(is_first)[:: max(2**61 // pause, 1)], len(times)]):
-        summed = pl.all().ewm_sum_by(pl.Series(np.cumsum(steps[start:end])), half_life=f"{half_life}i")
-        amounts[start:end] = pl.DataFrame(amounts[start:end], orient="row").select(summed).to_numpy()
+def _accumulate(amounts: np.ndarray, decay: np.ndarray) -> None:
+    """`amounts[:, i] += decay[i] * amounts[:, i - 1]` for each i in turn, without a loop over i.
+
+    Neighbours are merged in pairs, which leaves the same problem at half the length.
+    """
+    if not decay[1:].any():
+        return
+    pairs = amounts[:, :-1:2] * decay[1::2]
+    pairs += amounts[:, 1::2]
+    _accumulate(pairs, decay[1::2] * decay[:-1:2])
+    amounts[:, 1::2] = pairs
+    pairs = pairs[:, : len(decay[2::2])]
+    pairs *= decay[2::2]
+    amounts[:, 2::2] += pairs
 
 
 class Ledger:
     """The running sums after each fact, on top of a state that is carried in.
 
     Each key's facts must be given in time order. `order` groups them by key, and `keys` are the distinct ones.
+    Position 0 is blank, and position p + 1 is the fact `order[p]`.
     """
 
     def __init__(
         self, statistic: Statistic, carried: State | None, keys: np.ndarray, times: np.ndarray, counts: np.ndarray
     ) -> None:
-        self._carried = carried
+        self._carried, self._shape = carried, (len(statistic.half_life_hours), counts.shape[1])
         self.order = stable_order(keys)
-        keys, times, counts = keys[self.order], times[self.order], take_rows(counts, self.order)
-        is_first = run_starts(keys)
-        self._bounds = np.append(np.flatnonzero(is_first), len(keys))
+        self._key_of, times, counts = keys[self.order], times[self.order], take_rows(counts, self.order)
+        self._is_first = run_starts(self._key_of)
+        self._bounds = np.append(np.flatnonzero(self._is_first), len(keys))
         starts = self._bounds[:-1]
-        self.keys = keys[starts]
-        self._last = np.insert(times, 0, NO_TIME)
-        self._sums = np.zeros((len(times) + 1, len(statistic.half_life_hours), counts.shape[1]), np.float32)
+        self.keys = self._key_of[starts]
+        self._last = np.concatenate([[NO_TIME], times])
+        # The rows have room for the age, so that a copy of one is a reading.
+        self._table = np.zeros((len(times) + 1, statistic.width(counts.shape[1])), np.float32)
+        gaps = (self._last[:-1] - times).astype(np.float64)
         before = carried and carried.get(self.keys)
         for index, hours in enumerate(statistic.half_life_hours):
-            half_life, amounts = max(round(hours * MS_PER_HOUR), 1), counts.astype(np.float64)
+            half_life, amounts = max(round(hours * MS_PER_HOUR), 1), counts.T.astype(np.float64, order="C")
             if before:
-                amounts[starts] += before[1][:, index] * np.exp2((before[0] - times[starts]) / half_life)[:, None]
-            _accumulate(amounts, times, is_first, half_life)
-            self._sums[1:, index] = amounts
-        self._sums[self._sums < _NEGLIGIBLE] = 0
+                amounts[:, starts] += before[1][:, index].T * np.exp2((before[0] - times[starts]) / half_life)
+            exponent = gaps / half_life
+            _accumulate(amounts, np.exp2(exponent.clip(-_FORGOTTEN, 0)) * ((exponent > -_FORGOTTEN) & ~self._is_first))
+            for column, sums in enumerate(amounts, index * len(amounts)):
+                self._table[1:, column] = sums
 
-    def _state(
-        self, keys: np.ndarray, after: np.ndarray, last: np.ndarray, times: np.ndarray | int
-    ) -> tuple[np.ndarray, np.ndarray]:
-        positions = last_before(self._last, after, last, times)
-        positions *= positions > after
-        latest, sums = self._last[positions], take_rows(self._sums, positions)
+    def _counters(self, keys: np.ndarray, positions: np.ndarray) -> Counters:
+        positions = np.concatenate([[0], positions])
+        sums = np.ascontiguousarray(take_rows(self._table, positions)[:, :-1])
+        return Counters(keys, self._last[positions], sums.reshape(-1, *self._shape))
+
+    def _readings(self, keys: np.ndarray, positions: np.ndarray, times: np.ndarray) -> np.ndarray:
+        last, readings = self._last[positions], take_rows(self._table, positions)
         if self._carried:
             untouched = positions == 0
-            latest[untouched], sums[untouched] = self._carried.get(np.broadcast_to(keys, after.shape)[untouched])
-        return latest, sums
+            last[untouched], sums = self._carried.get(keys[untouched])
+            readings[untouched, :-1] = sums.reshape(-1, readings.shape[-1] - 1)
+        readings[..., -1] = np.where(last == NO_TIME, NEVER, (times - last) / 1000)
+        return readings
 
-    def before(self, keys: np.ndarray, times: np.ndarray | int) -> tuple[np.ndarray, np.ndarray]:
-        """The last time and the sums from events strictly before `times`, which broadcasts against `keys`."""
+    def _search(self, keys: np.ndarray, times: np.ndarray | int) -> np.ndarray:
         place, found = find(self.keys, keys)
-        return self._state(keys, self._bounds[place], self._bounds[place + found], times)
-
-    def own_before(self, places: np.ndarray, time: int) -> tuple[np.ndarray, np.ndarray]:
-        """`before` for `self.keys[places]`, which need no search."""
-        return self._state(self.keys[places], self._bounds[places], self._bounds[places + 1], time)
+        after = self._bounds[place]
+        positions = last_before(self._last, after, self._bounds[place + found], times)
+        return positions * (positions > after)
 
     def read(self, keys: np.ndarray, times: np.ndarray) -> np.ndarray:
-        return _readings(*self.before(keys, times), times)
+        """Readings from events strictly before `times`, which broadcasts against `keys`."""
+        return self._readings(keys, self._search(keys, times), times)
 
     def read_own(self, times: np.ndarray) -> np.ndarray:
         """A reading of each fact's own key, at a time no later than the fact. Both are arranged by `order`."""
-        sizes = np.diff(self._bounds)
-        keys, after = np.repeat(self.keys, sizes), np.repeat(self._bounds[:-1], sizes)
-        return _readings(*self._state(keys, after, np.arange(len(times)), times), times)
+        # Most often the answer is the fact before those of the same key and time.
+        steps = np.arange(len(times))
+        positions = np.maximum.accumulate(steps * (self._is_first | run_starts(self._last[1:])))
+        positions *= ~self._is_first[positions]
+        if len(further := np.flatnonzero(self._last[positions] >= times)):
+            after = self._bounds[np.searchsorted(self._bounds, further, "right") - 1]
+            found = last_before(self._last, after, positions[further], times[further])
+            positions[further] = found * (found > after)
+        return self._readings(self._key_of, positions, times)
+
+    def before(self, keys: np.ndarray, time: int) -> Counters:
+        """The state before a time, of those of these ascending keys that had one."""
+        positions = self._search(keys, time)
+        counters = self._counters(keys[positions > 0], positions[positions > 0])
+        return Counters.at(keys, self._carried).updated(counters) if self._carried else counters
 
     def close(self) -> Counters:
         """The state after the last fact, of the keys that have facts here."""
-        return Counters(self.keys, self._last[self._bounds], take_rows(self._sums, self._bounds))
+        return self._counters(self.keys, self._bounds[1:])
 
-
-def _readings(last: np.ndarray, sums: np.ndarray, times: np.ndarray) -> np.ndarray:
-    age = np.where(last == NO_TIME, NEVER, (times - last) / 1000).astype(np.float32)
-    return np.concatenate([sums.reshape(*last.shape, sums.shape[-2] * sums.shape[-1]), age[..., None]], axis=-1)
+    def outdated(self, time: int) -> Counters:
+        """The state before a time, of the keys that had one then and have facts from then on."""
+        later = self._last[1:] >= time
+        positions = np.flatnonzero((later[1:] > later[:-1]) & ~self._is_first[1:]) + 1
+        counters = self._counters(self._key_of[positions], positions)
+        if not self._carried:
+            return counters
+        keys = self._key_of[later & self._is_first]
+        return Counters.at(keys, self._carried).updated(counters)

@@ -4,7 +4,7 @@ Number 0 is "none" everywhere: a guest, an empty query, padding. Whatever occurs
 so test rows change no other number and an export can cut them off.
 """
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -19,6 +19,7 @@ SPLITS = ("train", "valid", "test")
 TRAIN, VALID, TEST, PAST = range(4)
 # All that a model has learned from or is about to. Wherever a split is asked for, this will do too.
 LEARNED = (TRAIN, PAST)
+ROLES = ("item", "user", "query", "scene")
 _MAX_AUDIENCE_VALUES = 12
 Splits = int | Collection[int]
 
@@ -60,13 +61,15 @@ class Log:
     def labels(self) -> np.ndarray:
         return self._labels
 
-    def part(self, name: str, rows: np.ndarray) -> np.ndarray:
-        """One part of statistics' keys, for these event rows."""
+    def part(self, name: str, roles: Mapping[str, np.ndarray]) -> np.ndarray:
+        """One part of statistics' keys, for events with these `roles`."""
         role, table = self.described_by(name)
-        numbers = self.column(role)[rows]
-        return (
-            numbers.astype(np.int64) if name in ("user", "item", "scene") else table[f"part/{name}"].to_numpy()[numbers]
-        )
+        if name in ("user", "item", "scene"):
+            return roles[role].astype(np.int64)
+        return np.take(table[f"part/{name}"].to_numpy(), roles[role])
+
+    def roles(self, rows: np.ndarray) -> dict[str, np.ndarray]:
+        return {role: np.take(self.column(role), rows) for role in ROLES}
 
     def described_by(self, part: str) -> tuple[str, pl.DataFrame]:
         """The events' column and the table that determine a part."""
@@ -83,7 +86,8 @@ class Log:
 
     def request_parts(self, rows: np.ndarray) -> dict[str, np.ndarray]:
         """The parts of statistics' keys that the requests of these event rows give."""
-        return {name: self.part(name, rows) for name in (*part_columns(self.users), "query", "scene")}
+        roles = self.roles(rows)
+        return {name: self.part(name, roles) for name in (*part_columns(self.users), "query", "scene")}
 
     def item_parts(self, items: np.ndarray) -> dict[str, np.ndarray]:
         return {name: values[items] for name, values in part_columns(self.items).items()}

@@ -16,7 +16,7 @@ from tfrec.data.summary import Moments, Summary, data_settings, find_moments
 from tfrec.data.tables import Frames, read_tables
 from tfrec.data.tally import Tally
 from tfrec.data.warm_start import WarmStart, counted_digests
-from tfrec.data.writing import write_histories, write_slots, write_vocabularies
+from tfrec.data.writing import begin_folder, write_histories, write_slots, write_vocabularies
 from tfrec.features.fields import declare_fields
 from tfrec.features.schema import Schema
 
@@ -34,17 +34,18 @@ def prepare(
     `frames` stand in for files, `earlier` makes this a warm start, and nothing of the `deleted` users is written.
     """
     warm = WarmStart(earlier, config, deleted) if earlier else None
-    tables = read_tables(config, frames, deleted=deleted, stored=warm.stored_rows() if warm else None)
-    folder.mkdir(parents=True, exist_ok=True)
-    tables.source.write_parquet(folder / "source.parquet")
+    stored = warm.stored_rows() if warm else None
+    tables = read_tables(config, frames, deleted=deleted, stored=stored)
+    begin_folder(folder)
+    (stored.whole_source(tables.source) if stored else tables.source.lazy()).sink_parquet(folder / "source.parquet")
     tables.source = tables.source.clear()
     if "request" in tables.events:
         tables.events.select("request").write_parquet(folder / "request_ids.parquet")
-    declared, notes, has_catalogue = declare_fields(config), tables.notes, tables.has_catalogue
+    declared, notes = declare_fields(config), tables.notes
     log, audience = number_log(tables, config, declared, earlier.summary.audience if earlier else None)
     files = {name: write_frame(getattr(log, name), folder / f"{name}.arrow") for name in LOG_TABLES}
     # From here on the tables are mapped, which leaves the memory to the statistics.
-    del tables
+    del tables, stored
     log = map_log(folder)
 
     schema, vocabularies = fit_schema(log, config, declared, warm.fitted() if warm else None)
@@ -58,7 +59,6 @@ def prepare(
     _write_statistics(log, schema, facts, moments, config, warm, folder)
     summary = Summary(
         settings=data_settings(config),
-        has_catalogue=has_catalogue,
         audience=audience,
         moments=moments,
         counted=counted_digests(log, schema, facts, moments.fitted_until),

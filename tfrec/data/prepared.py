@@ -14,7 +14,7 @@ from tfrec.data.log import LEARNED, PAST, TRAIN, VALID, Log
 from tfrec.data.readings import Readings
 from tfrec.data.replay import Replay
 from tfrec.data.states import States
-from tfrec.data.storage import map_array, map_frame
+from tfrec.data.storage import map_array, map_frame, scan_rows
 from tfrec.data.summary import Summary
 from tfrec.features.schema import Schema
 from tfrec.features.statistics import Statistic
@@ -104,9 +104,7 @@ class Prepared:
     def source(self, rows: np.ndarray) -> pl.DataFrame:
         """These event rows with the user's own columns."""
         distinct, places = np.unique(rows, return_inverse=True)
-        wanted = pl.col("\0row").is_in(pl.Series(distinct, dtype=pl.UInt32).implode())
-        source = pl.scan_parquet(self.folder / "source.parquet", glob=False).with_row_index("\0row")
-        return source.filter(wanted).drop("\0row").collect(engine="streaming")[places]
+        return scan_rows(self.folder / "source.parquet", distinct).collect(engine="streaming")[places]
 
 
 def _digest(text: str) -> str:

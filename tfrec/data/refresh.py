@@ -13,11 +13,11 @@ from tfrec.data.forgetting import is_deleted, vocabularies_without, without_user
 from tfrec.data.log import PAST, Log, new_numbers
 from tfrec.data.numbering import with_parts
 from tfrec.data.prepared import LOG_TABLES, Prepared, statistic_path
-from tfrec.data.storage import append_array, link, write_frame
+from tfrec.data.storage import append_array, link, scan_rows, write_frame
 from tfrec.data.tables import Frames, read_catalogue
 from tfrec.data.tables.wording import count_of
 from tfrec.data.warm_start import check_same_settings
-from tfrec.data.writing import write_histories, write_slots, write_vocabularies
+from tfrec.data.writing import begin_folder, write_histories, write_slots, write_vocabularies
 from tfrec.errors import UserError
 
 _COPIED_AT_ONCE = 1_000_000
@@ -44,7 +44,7 @@ def refresh_catalogue(
     notes.append(f"Added {count_of(len(catalogue) - staying, 'item')} and removed {len(was_listed) - staying:,}.")
     log = _with_catalogue(old, catalogue)
 
-    folder.mkdir(parents=True, exist_ok=True)
+    begin_folder(folder)
     summary, shared = earlier.summary.model_copy(deep=True), ["schema.json"]
     if forgotten := is_deleted(old.users, deleted).sum():
         log, kept = without_users(log, deleted)
@@ -89,11 +89,9 @@ def _with_catalogue(log: Log, catalogue: pl.DataFrame) -> Log:
 
 
 def _copy_rows(earlier: Prepared, kept: np.ndarray, folder: Path) -> None:
-    gone = pl.col("\0row").is_in(pl.Series(np.flatnonzero(~kept), dtype=pl.UInt32).implode())
     for name in ("source.parquet", "request_ids.parquet"):
         if (earlier.folder / name).exists():
-            rows = pl.scan_parquet(earlier.folder / name, glob=False).with_row_index("\0row")
-            rows.filter(~gone).drop("\0row").sink_parquet(folder / name)
+            scan_rows(earlier.folder / name, np.flatnonzero(kept)).sink_parquet(folder / name)
     kept = kept[~earlier.log.within(PAST)]
     for statistic in earlier.schema.statistics:
         for start in range(0, len(kept), _COPIED_AT_ONCE):

@@ -1,6 +1,6 @@
 """The log replayed in time order, a partition at a time, from the nearest stored state."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -8,6 +8,7 @@ import numpy as np
 
 from tfrec.data.counters import Counters, Overlaid, State
 from tfrec.data.facts import Facts, collect_facts
+from tfrec.data.grouping import take_rows
 from tfrec.data.history import History
 from tfrec.data.ledger import Ledger
 from tfrec.data.log import Log
@@ -16,10 +17,13 @@ from tfrec.data.timeline import FOREVER
 from tfrec.features.schema import Schema
 from tfrec.features.statistics import Statistic
 
+# Small partitions save memory, but the running state is copied once for each.
+_SMALL_PARTITION, _MANY_PARTITIONS = 250_000, 16
 
-def keys_of(log: Log, statistic: Statistic, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The places in `rows` that have a key, and those keys. Guests, empty queries and missing attributes have none."""
-    parts = {part: log.part(part, rows) for part in statistic.parts}
+
+def keys_of(log: Log, statistic: Statistic, roles: Mapping[str, np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+    """Which events have a key, and those keys. Guests, empty queries and missing attributes have none."""
+    parts = {part: log.part(part, roles) for part in statistic.parts}
     named = np.flatnonzero(np.logical_and.reduce([numbers > 0 for numbers in parts.values()]))
     return named, statistic.key(parts)[named]
 
@@ -31,10 +35,10 @@ class Partition:
         self.start, self.end = start, end
         self._log, self._schema = log, schema
         self._ledgers = []
-        counts = facts.counts(len(schema.tasks), labelled=schema.labelled)
+        counts, roles = facts.counts(len(schema.tasks), labelled=schema.labelled), log.roles(facts.row)
         for statistic, state in zip(schema.statistics, carried, strict=True):
-            named, keys = keys_of(log, statistic, facts.row)
-            self._ledgers.append(Ledger(statistic, state, keys, facts.time[named], counts[named]))
+            named, keys = keys_of(log, statistic, roles)
+            self._ledgers.append(Ledger(statistic, state, keys, facts.time[named], take_rows(counts, named)))
 
     def holds(self, times: np.ndarray) -> np.ndarray:
         return np.flatnonzero((times >= self.start) & (times < self.end))
@@ -80,7 +84,8 @@ class Replay:
         changed = [Counters.empty(statistic, len(self.schema.actions)) for statistic in self.schema.statistics]
         stored = [states.view(self.checkpoints[first]) for states in self.states] if first > -FOREVER else None
         facts = collect_facts(self.log, with_test=self.with_test, since=first).between(first, self.end_time)
-        cuts = np.unique(facts.time[self.partition_rows :: self.partition_rows]).tolist()
+        size = min(self.partition_rows, max(_SMALL_PARTITION, len(facts) // _MANY_PARTITIONS))
+        cuts = np.unique(facts.time[size::size]).tolist()
         for start, end in pairwise([first, *cuts, FOREVER]):
             carried: Sequence[State] = list(map(Overlaid, changed, stored)) if stored else changed
             partition = Partition(self.log, self.schema, facts.between(start, end), carried, start, end)

@@ -26,8 +26,26 @@ def write_frame(frame: pl.DataFrame, path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
+def _mapped(path: Path) -> pa.Buffer:
+    """Unlike NumPy's maps, this keeps no file open. A prepared folder has hundreds."""
+    with pa.memory_map(str(path)) as file:
+        return file.read_buffer()
+
+
 def map_frame(path: Path) -> pl.DataFrame:
-    return pl.DataFrame(pa.ipc.open_file(pa.memory_map(str(path))).get_batch(0))
+    return pl.DataFrame(pa.ipc.open_file(_mapped(path)).get_batch(0))
+
+
+def scan_rows(path: Path, rows: np.ndarray) -> pl.LazyFrame:
+    """These ascending rows of a Parquet file, without holding the others in memory."""
+    start, span = (int(rows[0]), int(rows[-1] - rows[0]) + 1) if len(rows) else (0, 0)
+    scan = pl.scan_parquet(path, glob=False).slice(start, span)
+    if span == len(rows):
+        return scan
+    wanted = np.zeros(span, bool)
+    wanted[rows - start] = True
+    keep = pl.col("\0place").map_batches(pl.Series(wanted).gather, pl.Boolean, is_elementwise=True)
+    return scan.with_row_index("\0place").filter(keep).drop("\0place")
 
 
 def append_array(path: Path, array: np.ndarray) -> None:
@@ -38,8 +56,9 @@ def append_array(path: Path, array: np.ndarray) -> None:
 
 
 def map_array(path: Path, dtype: DTypeLike, *row_shape: int) -> np.ndarray:
-    flat = np.memmap(path, dtype, "r") if path.stat().st_size else np.zeros(0, dtype)
-    return np.asarray(flat).reshape(-1, *row_shape)
+    array = np.frombuffer(_mapped(path), dtype).reshape(-1, *row_shape)
+    array.flags.writeable = False
+    return array
 
 
 def link(source: Path, target: Path) -> None:

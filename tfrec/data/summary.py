@@ -33,7 +33,6 @@ class Summary(BaseModel):
     """`counted` has digests of what the counters at `fitted_until` were made from; `files`, of the tables."""
 
     settings: dict[str, Any]
-    has_catalogue: bool
     audience: list[str]
     moments: Moments
     counted: dict[str, int]

@@ -4,16 +4,15 @@ A statistic is worked through in ranges of its keys, each over the whole span of
 run on several threads, and the work grows with the rows however large the state becomes.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
-from itertools import pairwise
 
 import numpy as np
 import polars as pl
 
-from tfrec.data.counters import NO_TIME, Counters
+from tfrec.data.counters import Counters
 from tfrec.data.facts import Facts
 from tfrec.data.grouping import put_rows, stable_order, take_rows
 from tfrec.data.ledger import Ledger
@@ -25,7 +24,7 @@ from tfrec.features.schema import Schema
 from tfrec.features.statistics import NEVER, OWNER_STRIDE, Statistic
 
 # A range of about this many facts stays in the processor's cache.
-_RANGE_FACTS = 100_000
+_RANGE_FACTS = 32_000
 _MOST_THREADS = 4
 
 
@@ -35,13 +34,20 @@ def reading_slots(log: Log) -> np.ndarray:
     return np.where(later, np.cumsum(later, dtype=np.int32) - 1, -1)
 
 
+def _blank(readings: np.ndarray) -> None:
+    readings.fill(0)
+    readings[:, -1] = NEVER
+
+
 @dataclass(frozen=True)
 class _Range:
     """The facts whose keys' first part is in [low, high)."""
 
     low: int
     high: int
-    facts: Facts
+    roles: dict[str, np.ndarray]
+    time: np.ndarray
+    counts: np.ndarray
     as_of: np.ndarray
     in_test: np.ndarray
     # Late labels and `PAST` rows have the slot -1.
@@ -58,6 +64,10 @@ class Tally:
         self._checkpoints, self._end_without_test = checkpoints, end_without_test
         self._range_facts = min(most, _RANGE_FACTS)
         self._slots = reading_slots(log)
+        # The extra row receives what belongs to no slot. One buffer serves all, as fresh memory is slow to touch.
+        self._height = int(self._slots.max()) + 2
+        widest = max((statistic.width(len(schema.actions)) for statistic in schema.statistics), default=0)
+        self._buffer = np.empty(self._height * widest, np.float32)
         self._arranged: dict[tuple[str, int], list[_Range]] = {}
 
     def run(
@@ -67,70 +77,77 @@ class Tally:
         carried: Counters | None = None,
         since: int = -FOREVER,
     ) -> np.ndarray:
-        """The readings by slot. `keep` gets the states range by range, and `carried` is the state at `since`."""
-        arrangement = statistic.parts[0], since
-        if arrangement not in self._arranged:
-            self._arranged.clear()
-            self._arranged[arrangement] = list(self._ranges(*arrangement))
-        # The extra row receives what belongs to no slot.
-        readings = np.zeros((self._slots.max() + 2, statistic.width(len(self._schema.actions))), np.float32)
-        readings[:, -1] = NEVER
-        threads, ranges = min(pl.thread_pool_size(), _MOST_THREADS), self._arranged[arrangement]
+        """The readings by slot, which the next run overwrites.
+
+        `keep` gets the states range by range, and `carried` is the state at `since`.
+        """
+        threads = min(pl.thread_pool_size(), _MOST_THREADS)
         with ThreadPoolExecutor(threads) as pool:
+            if (arrangement := (statistic.parts[0], since)) not in self._arranged:
+                self._arranged.clear()
+                self._arranged[arrangement] = self._ranges(*arrangement, pool)
+            ranges = self._arranged[arrangement]
+            width = statistic.width(len(self._schema.actions))
+            readings = self._buffer[: self._height * width].reshape(-1, width)
+            list(pool.map(_blank, np.array_split(readings, self._height // _RANGE_FACTS + 1)))
+            count = partial(self._count, statistic, carried, readings)
             # A few at a time, so that results do not pile up behind a slow disk.
-            for start in range(0, len(ranges), 8 * threads):
-                count = partial(self._count, statistic, carried, readings)
-                for states in pool.map(count, ranges[start : start + 8 * threads]):
+            for start in range(0, len(ranges), 16 * threads):
+                for states in pool.map(count, ranges[start : start + 16 * threads]):
                     keep(states)
         return readings[:-1]
 
-    def _ranges(self, part: str, since: int) -> Iterator[_Range]:
-        facts = self._facts.between(since, FOREVER)
-        owners = self._log.part(part, facts.row)
-        order, ends = stable_order(owners), np.cumsum(np.bincount(owners, minlength=1))
+    def _ranges(self, part: str, since: int, pool: ThreadPoolExecutor) -> list[_Range]:
+        log, facts, role = self._log, self._facts.between(since, FOREVER), self._log.described_by(part)[0]
+        owners = log.part(part, {role: log.column(role)[facts.row]})
+        ends = np.cumsum(np.bincount(owners, minlength=1))
         cuts = np.unique(np.searchsorted(ends, np.arange(ends[0], ends[-1], self._range_facts)[1:], "right"))
-        for low, high in pairwise([1, *cuts[cuts > 1].tolist(), OWNER_STRIDE]):
+        bounds = [1, *cuts[cuts > 1].tolist(), OWNER_STRIDE]
+        # Within a range the facts stay in time order, so that gathering them moves through the log one way.
+        order = stable_order(np.searchsorted(bounds, np.arange(len(ends)), "right").astype(np.int32)[owners])
+        del owners
+
+        def gather(low: int, high: int) -> _Range:
             own = facts[order[ends[low - 1] : ends[min(high, len(ends)) - 1]]]
-            as_of, split = (self._log.column(name)[own.row] for name in ("as_of", "split"))
-            yield _Range(low, high, own, as_of, split == TEST, np.where(own.shown, self._slots[own.row], -1))
+            rows, counts = own.row.astype(np.intp), own.counts(len(self._schema.tasks), labelled=self._schema.labelled)
+            as_of, split = (log.column(name)[rows] for name in ("as_of", "split"))
+            slots = np.where(own.shown, self._slots[rows], -1)
+            return _Range(low, high, log.roles(rows), own.time, counts, as_of, split == TEST, slots)
+
+        return list(pool.map(gather, bounds[:-1], bounds[1:]))
 
     def _count(self, statistic: Statistic, carried: Counters | None, readings: np.ndarray, part: _Range) -> States:
         if carried:
             scale = OWNER_STRIDE if len(statistic.parts) > 1 else 1
             carried = carried.take(np.arange(*np.searchsorted(carried.keys, [part.low * scale, part.high * scale])))
-        named, keys = keys_of(self._log, statistic, part.facts.row)
-        counts = part.facts.counts(len(self._schema.tasks), labelled=self._schema.labelled)
+        named, keys = keys_of(self._log, statistic, part.roles)
 
         def ledger_of(places: np.ndarray, keys: np.ndarray) -> Ledger:
-            ledger = Ledger(statistic, carried, keys, part.facts.time[places], take_rows(counts, places))
+            ledger = Ledger(statistic, carried, keys, part.time[places], take_rows(part.counts, places))
             places = places[ledger.order]
             put_rows(readings, part.slots[places], ledger.read_own(part.as_of[places]))
             return ledger
 
         ledger = ledger_of(named, keys)
         # Other rows must not see test rows. Only keys with an early test fact need counting again without them.
-        early = (part.in_test & (part.facts.time < self._end_without_test))[named]
+        early = (part.in_test & (part.time < self._end_without_test))[named]
         exposed, without_test = np.unique(keys[early]), None
         if len(exposed):
             again = np.flatnonzero(find(exposed, keys)[1] & ~part.in_test[named])
             without_test = ledger_of(named[again], keys[again])
-        return self._states(ledger, carried, np.searchsorted(ledger.keys, exposed), without_test)
+        return self._states(ledger, carried, exposed, without_test)
 
     def _states(self, ledger: Ledger, carried: Counters | None, exposed: np.ndarray, other: Ledger | None) -> States:
         closed = ledger.close()
         unchanged, earlier = np.zeros(len(closed.keys), np.uint8), []
         for bit, (time, with_test) in enumerate(self._checkpoints):
-            same = closed.last[1:] < time
-            if not with_test:
-                same[exposed] = False
-            unchanged |= same.view(np.uint8) << bit
-            changed = np.flatnonzero(~same)
-            last, sums = ledger.own_before(changed, time)
+            same, counters = closed.last[1:] < time, ledger.outdated(time)
             if other and not with_test:
-                at = np.searchsorted(changed, exposed)
-                last[at], sums[at] = other.before(closed.keys[exposed], time)
-            begun = np.flatnonzero(last != NO_TIME)
-            earlier.append(Counters.of(closed.keys[changed[begun]], last[begun], take_rows(sums, begun)))
+                same[np.searchsorted(closed.keys, exposed)] = False
+                counters = counters.take(np.flatnonzero(~find(exposed, counters.keys)[1]))
+                counters = counters.updated(other.before(exposed, time))
+            unchanged |= same.view(np.uint8) << bit
+            earlier.append(counters)
         if not carried:
             return States(closed, unchanged, earlier)
         final = carried.updated(closed)

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Collection
+from functools import partial
 
 import numpy as np
 import polars as pl
@@ -12,9 +13,10 @@ from tfrec.data.counters import Counters
 from tfrec.data.facts import Facts
 from tfrec.data.fitting import Fitted
 from tfrec.data.forgetting import is_deleted, vocabularies_without
-from tfrec.data.log import Log, new_numbers
+from tfrec.data.log import ROLES, Log, new_numbers
 from tfrec.data.prepared import Prepared, map_log
 from tfrec.data.states import Checkpoint, renumbered
+from tfrec.data.storage import scan_rows
 from tfrec.data.summary import data_settings
 from tfrec.data.tables.split import named_splits
 from tfrec.data.tables.stored import StoredRows
@@ -23,7 +25,6 @@ from tfrec.errors import UserError
 from tfrec.features.schema import Schema
 from tfrec.features.statistics import Statistic
 
-_ROLES = ("item", "user", "query", "scene")
 _HASHED_AT_ONCE = 1_000_000
 
 
@@ -48,17 +49,17 @@ def counted_digests(log: Log, schema: Schema, facts: Facts, until: int | None) -
     if until is None or not schema.statistics:
         return {}
     facts, total = facts.between(-FOREVER, until), 0
-    ids = {role: log.described_by(role)[1]["id"].hash().to_numpy() for role in _ROLES}
-    occurs = {role: np.zeros(len(ids[role]), bool) for role in _ROLES}
+    ids = {role: log.described_by(role)[1]["id"].hash().to_numpy() for role in ROLES}
+    occurs = {role: np.zeros(len(ids[role]), bool) for role in ROLES}
     for start in range(0, len(facts), _HASHED_AT_ONCE):
         some = facts[start : start + _HASHED_AT_ONCE]
         columns = {"time": some.time, "tasks": some.tasks, "shown": some.shown}
-        for role in _ROLES:
+        for role in ROLES:
             numbers = log.column(role)[some.row]
             columns[role], occurs[role][numbers] = ids[role][numbers], True
         total += _digest(pl.DataFrame(columns))
     digests = {"facts": total % 2**64}
-    for part in sorted({part for statistic in schema.statistics for part in statistic.parts} - set(_ROLES)):
+    for part in sorted({part for statistic in schema.statistics for part in statistic.parts} - set(ROLES)):
         role, table = log.described_by(part)
         used = table.select("id", number=f"part/{part}").filter(occurs[role])
         digests[part] = _digest(used.join(log.part_values(part), on="number").drop("number"))
@@ -85,7 +86,7 @@ class WarmStart:
 
         def events(rows: np.ndarray) -> pl.DataFrame:
             numbered = log.events[rows]
-            ids = {role: log.described_by(role)[1]["id"][numbered[role]] for role in _ROLES[:3]}
+            ids = {role: log.described_by(role)[1]["id"][numbered[role]] for role in ROLES[:3]}
             if settings.request == LIST_ROW:
                 # The new files' lists are numbered from 1 again.
                 ids["request"] = "stored " + numbered["request"].cast(pl.String)
@@ -94,7 +95,9 @@ class WarmStart:
             return numbered.with_columns(**ids, split=named_splits(numbered["split"].to_numpy()))
 
         forgotten = is_deleted(log.users, self._deleted).to_numpy()[log.column("user")]
-        return StoredRows(self.since, log.column("time"), forgotten, events, self._earlier.source)
+        return StoredRows(
+            self.since, log.column("time"), forgotten, events, partial(scan_rows, folder / "source.parquet")
+        )
 
     def fitted(self) -> Fitted:
         return self._earlier.schema, vocabularies_without(self._earlier, self._deleted)

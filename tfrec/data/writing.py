@@ -11,7 +11,15 @@ from tfrec.data.prepared import history_folder
 from tfrec.data.storage import append_array, write_frame
 from tfrec.data.summary import Moments
 from tfrec.data.tally import reading_slots
+from tfrec.errors import UserError
 from tfrec.features.schema import Schema
+
+
+def begin_folder(folder: Path) -> None:
+    """Files are never written over: they may be mapped, or shared with another folder."""
+    if any(folder.glob("*.arrow")):
+        raise UserError(f"{folder} already holds a prepared log. Use a new folder.")
+    folder.mkdir(parents=True, exist_ok=True)
 
 
 def write_vocabularies(vocabularies: dict[str, pl.Series], folder: Path) -> dict[str, str]:

@@ -11,7 +11,6 @@ from tfrec.data.tables.lists import unfold_lists
 from tfrec.data.tables.raw import RawTable
 from tfrec.data.tables.split import to_split, with_split
 from tfrec.data.tables.stored import StoredRows
-from tfrec.data.tables.wording import count_of
 from tfrec.errors import UserError
 
 ROLES = {"item": "id", "user": "id", "query": "text", "request": "id", "time": "time", "position": "position"}
@@ -57,15 +56,17 @@ def _read_roles(table: RawTable, config: Config, deleted: Collection[str]) -> tu
 def read_events(
     table: RawTable, config: Config, deleted: Collection[str] = (), stored: StoredRows | None = None
 ) -> tuple[pl.DataFrame, RawTable]:
-    """The checked events, and the user's rows that they came from. `stored` rows that the table lacks come first."""
+    """The checked events, and the user's rows that they came from.
+
+    `stored` rows that the table lacks come first among the events, and are not in the table.
+    """
     settings = config.events
     roles, table = _read_roles(table, config, deleted)
     shown = filled = None
     if settings.type:
         shown = rows_of_type(table, settings.type, settings.impression, "events.impression", required=stored is None)
     if stored:
-        lacking = stored.lacking(roles if shown is None else roles.filter(shown), table.notes)
-        filled = stored.events(lacking)
+        filled = stored.fill(roles if shown is None else roles.filter(shown), table.notes)
 
     action_times: dict[str, pl.Series] = {}
     if shown is not None:
@@ -91,9 +92,7 @@ def read_events(
 
     events = pl.DataFrame(columns)
     if stored and filled is not None:
-        if filled.height:
-            events, table = pl.concat([filled.select(events.columns), events]), stored.before(table, lacking)
-            table.notes.append(f"Took {count_of(filled.height)} that the files lack from the earlier run.")
+        events = pl.concat([filled.select(events.columns), events])
         if events.height <= len(stored.time) and (events["time"] <= stored.time.max()).all():
             raise UserError(f"{table.files[0]} has no new rows: a warm start needs events after the earlier run's.")
     events = with_split(events, config.seed, table.name, table.notes, stored.since if stored else None)

@@ -85,7 +85,7 @@ class RawTable:
         converters: dict[str, Callable[[pl.Series], pl.Series]] = {
             "id": values.to_id,
             "category": values.to_category,
-            "text": values.to_text,
+            "text": values.to_repeated_text if self.section == "events" else values.to_text,
             "flag": values.to_flag,
             "geohash": values.to_geohash,
             "tags": lambda cells: values.to_tags(cells, settings.tag_separator),

@@ -25,7 +25,7 @@ class Tables:
         items: `id`, a column for each role, `feature/<column>` and `listed`, which is false for an item that is known
             from test rows alone. With an items file, events may name items that are not here.
         users: `id`, `feature/<column>` and `listed`.
-        source: The user's own event columns, row for row with `events`.
+        source: The user's own event columns, row for row with `events` after the rows kept from an earlier run.
         notes: What the user should know, a sentence each.
         has_catalogue: Whether the items have a table of their own.
     """
@@ -49,6 +49,7 @@ def read_tables(
     if config.events.path is None and frames.get("events") is None:
         raise UserError("events.path is not set: name the log's file, folder or glob.")
     wanted, own = event_columns(config), {}
+    in_events: dict[str, str] = {}
     described: dict[str, Items | Users] = {"item": config.items, "user": config.users}
     for role, settings in described.items():
         details = detail_columns(settings, f"{role}s")
@@ -56,19 +57,21 @@ def read_tables(
         if (own[role] or details) and getattr(config.events, role) is None:
             raise UserError(f"The `{role}s` section needs events.{role}, the log's column of {role} IDs.")
         if not own[role]:
-            wanted = details | wanted
+            wanted, in_events = details | wanted, in_events | details
 
     notes: list[str] = []
     zone = config.features.time_zone
     events, log = read_events(
         open_table(config.events, "events", wanted, zone, notes, frames.get("events")), config, deleted, stored
     )
-    items = users = None
+    source, items, users = log.source, None, None
+    if stored and len(stored.kept) and not all(own.values()):
+        log = stored.before(log, in_events)
     if config.events.item:
         items = read_entities(config.items, "item", events, log, frames.get("items"))
     if own["user"] or config.users.features:
         users = read_entities(config.users, "user", events, log, frames.get("users"), deleted)
-    return Tables(events, items, users, log.source, notes, own["item"])
+    return Tables(events, items, users, source, notes, own["item"])
 
 
 def read_catalogue(config: Config, frames: Frames | None, notes: list[str]) -> pl.DataFrame:

@@ -1,6 +1,7 @@
 """A table's files, one under the other, with their columns named as the config names them."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -47,9 +48,7 @@ def open_table(
         frame = frame.with_columns(pl.lit(value).alias(name) for name, value in (added | {FILE: index}).items())
         _require(needed, frame, file, section)
         frames.append(frame)
-    table = RawTable(
-        concat_frames(frames), [file for _, file in files], settings, section, zone, notes, ";" in separators
-    )
+    table = RawTable(_merged(frames), [file for _, file in files], settings, section, zone, notes, ";" in separators)
     _require(wanted, table.frame, table.files[0], section)
     if table.frame.is_empty():
         raise UserError(f"{table.name} has no rows.")
@@ -88,15 +87,31 @@ def _require(wanted: dict[str, str], frame: pl.DataFrame, file: Path, section: s
         )
 
 
-def concat_frames(frames: list[pl.DataFrame]) -> pl.DataFrame:
+def one_under_the_other(frames: Sequence[pl.DataFrame | pl.LazyFrame]) -> pl.LazyFrame:
     """Columns whose type differs between files meet as text: a common type could round IDs or misread times."""
     dtypes = defaultdict(set)
     for frame in frames:
-        for name, dtype in frame.schema.items():
+        for name, dtype in frame.collect_schema().items():
             if dtype != pl.Null and not dtype.is_nested():
                 dtypes[name].add(pl.Int64 if dtype.is_integer() else dtype)
     mixed = pl.selectors.by_name([name for name, kinds in dtypes.items() if len(kinds) > 1], require_all=False)
     try:
-        return pl.concat([frame.cast({mixed: pl.String}) for frame in frames], how="diagonal_relaxed", rechunk=True)
+        stacked = pl.concat([frame.lazy().cast({mixed: pl.String}) for frame in frames], how="diagonal_relaxed")
+        stacked.collect_schema()
     except pl.exceptions.PolarsError as error:
-        raise UserError(f"The files of one table disagree on a column's type: {str(error).splitlines()[0]}") from None
+        raise _disagreement(error) from None
+    return stacked
+
+
+def _merged(frames: list[pl.DataFrame]) -> pl.DataFrame:
+    """Empties the list, and copies one column at a time, so that the table is never in memory twice."""
+    try:
+        columns = one_under_the_other(frames).collect(engine="in-memory").get_columns()
+    except pl.exceptions.PolarsError as error:
+        raise _disagreement(error) from None
+    frames.clear()
+    return pl.DataFrame([columns.pop(0).rechunk() for _ in range(len(columns))])
+
+
+def _disagreement(error: Exception) -> UserError:
+    return UserError(f"The files of one table disagree on a column's type: {str(error).splitlines()[0]}")

@@ -1,7 +1,7 @@
 """An earlier run's rows, which fill in what the files of a warm start lack."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -10,27 +10,36 @@ import polars as pl
 from tfrec.data.grouping import stable_order
 from tfrec.data.tables.delimited import ROW
 from tfrec.data.tables.raw import FILE, RawTable
-from tfrec.data.tables.stack import concat_frames
+from tfrec.data.tables.stack import one_under_the_other
 from tfrec.data.tables.wording import count_of
 
 # Files that reach back to the first stored row, and have this share of the rows since, are the whole log.
 _WHOLE_LOG = 0.9
 
 
-@dataclass(frozen=True)
+@dataclass
 class StoredRows:
-    """Requests that began before `since` have been trained on. `events` and `source` fetch rows by their numbers."""
+    """Requests that began before `since` have been trained on. `events` and `source` fetch rows by their numbers.
+
+    `kept` are those that `fill` chose.
+    """
 
     since: int
     time: np.ndarray
     forgotten: np.ndarray
     events: Callable[[np.ndarray], pl.DataFrame]
-    source: Callable[[np.ndarray], pl.DataFrame]
+    source: Callable[[np.ndarray], pl.LazyFrame]
+    kept: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))
 
-    def lacking(self, shown: pl.DataFrame, notes: list[str]) -> np.ndarray:
-        """The stored rows to keep beside the files' impressions.
+    def fill(self, shown: pl.DataFrame, notes: list[str]) -> pl.DataFrame:
+        """The checked events to put before the files' impressions."""
+        self.kept = self._lacking(shown, notes)
+        if len(self.kept):
+            notes.append(f"Took {count_of(len(self.kept))} that the files lack from the earlier run.")
+        return self.events(self.kept)
 
-        In the span of time that the files repeat, they alone count: a row that is missing there was taken out.
+    def _lacking(self, shown: pl.DataFrame, notes: list[str]) -> np.ndarray:
+        """In the span of time that the files repeat, they alone count: a row that is missing there was taken out.
         Elsewhere they only replace the rows that they have too, so a few latecomers do not wipe out their day.
         """
         rows = np.flatnonzero(~self.forgotten)
@@ -53,11 +62,15 @@ class StoredRows:
         repeated[start:end] = True
         return np.setdiff1d(rows, near[repeated], assume_unique=True)
 
-    def before(self, table: RawTable, rows: np.ndarray) -> RawTable:
-        """The table with these rows of the source on top."""
-        source = self.source(rows).with_row_index(ROW, 1).with_columns(pl.lit(len(table.files)).alias(FILE))
-        frame = concat_frames([source, table.frame])
-        return replace(table, frame=frame, files=[*table.files, Path("the earlier run")])
+    def before(self, table: RawTable, columns: Collection[str]) -> RawTable:
+        """These columns of the table, with the kept rows on top."""
+        earlier = self.source(self.kept).with_row_index(ROW, 1).with_columns(pl.lit(len(table.files)).alias(FILE))
+        frame = one_under_the_other([each.select(*columns, FILE, ROW) for each in (earlier, table.frame.lazy())])
+        return replace(table, frame=frame.collect(), files=[*table.files, Path("the earlier run")])
+
+    def whole_source(self, source: pl.DataFrame) -> pl.LazyFrame:
+        """Lazy, because the kept rows need only pass from one file to another."""
+        return one_under_the_other([self.source(self.kept), source]) if len(self.kept) else source.lazy()
 
 
 def _identities(rows: pl.DataFrame) -> np.ndarray:

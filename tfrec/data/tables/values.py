@@ -65,6 +65,11 @@ def to_text(column: pl.Series, missing: list[str] = NO_TEXT) -> pl.Series:
     return blank_out(text, text.is_in(missing))
 
 
+def to_repeated_text(column: pl.Series) -> pl.Series:
+    """`to_text` without a copy of a long column that needs no change."""
+    return per_distinct(column, to_text) if column.dtype == pl.String else to_text(column)
+
+
 def to_category(column: pl.Series, missing: list[str] = NO_CATEGORY) -> pl.Series:
     """Text in which 9.0 is "9", since one blank turns a data frame's whole column of integers into floats."""
 
