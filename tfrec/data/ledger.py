@@ -33,7 +33,7 @@ class Ledger:
     """The running sums after each fact, on top of a state that is carried in.
 
     Each key's facts must be given in time order. `order` groups them by key, and `keys` are the distinct ones.
-    Position 0 is blank, and position p + 1 is the fact `order[p]`.
+    Facts with the same key and time make one entry. Position 0 is blank, and position p + 1 is entry p.
     """
 
     def __init__(
@@ -41,9 +41,15 @@ class Ledger:
     ) -> None:
         self._carried, self._shape = carried, (len(statistic.half_life_hours), counts.shape[1])
         self.order = stable_order(keys)
-        self._key_of, times, counts = keys[self.order], times[self.order], take_rows(counts, self.order)
+        keys, times, by_action = keys[self.order], times[self.order], take_rows(counts, self.order).T
+        self._begins_entry = run_starts(keys) | run_starts(times)
+        entries = np.flatnonzero(self._begins_entry)
+        totals = np.zeros((len(by_action), len(keys) + 1), np.int32)
+        np.cumsum(by_action, axis=1, out=totals[:, 1:])
+        by_action = np.diff(totals.take(np.append(entries, len(keys)), axis=1))
+        self._key_of, times = keys[entries], times[entries]
         self._is_first = run_starts(self._key_of)
-        self._bounds = np.append(np.flatnonzero(self._is_first), len(keys))
+        self._bounds = np.append(np.flatnonzero(self._is_first), len(entries))
         starts = self._bounds[:-1]
         self.keys = self._key_of[starts]
         self._last = np.concatenate([[NO_TIME], times])
@@ -52,7 +58,7 @@ class Ledger:
         gaps = (self._last[:-1] - times).astype(np.float64)
         before = carried and carried.get(self.keys)
         for index, hours in enumerate(statistic.half_life_hours):
-            half_life, amounts = max(round(hours * MS_PER_HOUR), 1), counts.T.astype(np.float64, order="C")
+            half_life, amounts = max(round(hours * MS_PER_HOUR), 1), by_action.astype(np.float64)
             if before:
                 amounts[:, starts] += before[1][:, index].T * np.exp2((before[0] - times[starts]) / half_life)
             exponent = gaps / half_life
@@ -86,15 +92,14 @@ class Ledger:
 
     def read_own(self, times: np.ndarray) -> np.ndarray:
         """A reading of each fact's own key, at a time no later than the fact. Both are arranged by `order`."""
-        # Most often the answer is the fact before those of the same key and time.
-        steps = np.arange(len(times))
-        positions = np.maximum.accumulate(steps * (self._is_first | run_starts(self._last[1:])))
-        positions *= ~self._is_first[positions]
+        # Most often the answer is the entry before the fact's own.
+        entries = np.cumsum(self._begins_entry) - 1
+        positions = entries * ~self._is_first[entries]
         if len(further := np.flatnonzero(self._last[positions] >= times)):
-            after = self._bounds[np.searchsorted(self._bounds, further, "right") - 1]
+            after = self._bounds[np.searchsorted(self._bounds, entries[further], "right") - 1]
             found = last_before(self._last, after, positions[further], times[further])
             positions[further] = found * (found > after)
-        return self._readings(self._key_of, positions, times)
+        return self._readings(self._key_of[entries], positions, times)
 
     def before(self, keys: np.ndarray, time: int) -> Counters:
         """The state before a time, of those of these ascending keys that had one."""

@@ -68,8 +68,8 @@ class Log:
             return roles[role].astype(np.int64)
         return np.take(table[f"part/{name}"].to_numpy(), roles[role])
 
-    def roles(self, rows: np.ndarray) -> dict[str, np.ndarray]:
-        return {role: np.take(self.column(role), rows) for role in ROLES}
+    def roles(self, rows: np.ndarray, names: Collection[str] = ROLES) -> dict[str, np.ndarray]:
+        return {role: np.take(self.column(role), rows) for role in names}
 
     def described_by(self, part: str) -> tuple[str, pl.DataFrame]:
         """The events' column and the table that determine a part."""

@@ -106,13 +106,15 @@ class Tally:
         # Within a range the facts stay in time order, so that gathering them moves through the log one way.
         order = stable_order(np.searchsorted(bounds, np.arange(len(ends)), "right").astype(np.int32)[owners])
         del owners
+        keyed = [statistic.parts for statistic in self._schema.statistics if statistic.parts[0] == part]
+        roles = {log.described_by(each)[0] for parts in keyed for each in parts}
 
         def gather(low: int, high: int) -> _Range:
             own = facts[order[ends[low - 1] : ends[min(high, len(ends)) - 1]]]
             rows, counts = own.row.astype(np.intp), own.counts(len(self._schema.tasks), labelled=self._schema.labelled)
             as_of, split = (log.column(name)[rows] for name in ("as_of", "split"))
             slots = np.where(own.shown, self._slots[rows], -1)
-            return _Range(low, high, log.roles(rows), own.time, counts, as_of, split == TEST, slots)
+            return _Range(low, high, log.roles(rows, roles), own.time, counts, as_of, split == TEST, slots)
 
         return list(pool.map(gather, bounds[:-1], bounds[1:]))
 
