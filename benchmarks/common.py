@@ -12,8 +12,9 @@ import_tensorflow()
 
 from tfrec.config import Config, load_config  # noqa: E402
 from tfrec.data.run_folder import Run  # noqa: E402
+from tfrec.pipeline.loaded_run import LoadedRun  # noqa: E402
 from tfrec.pipeline.prepare import prepare_into  # noqa: E402
-from tfrec.pipeline.steps import LoadedRun, train_into  # noqa: E402
+from tfrec.pipeline.train_run import train_into  # noqa: E402
 
 
 def merged(settings: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:

@@ -114,8 +114,8 @@ def served_probabilities(
 
 def largest_prediction_error(run: Run, served: pl.DataFrame) -> float:
     """Against what `tfrec predict` gives."""
+    from tfrec.pipeline.loaded_run import LoadedRun
     from tfrec.pipeline.predict import predictions
-    from tfrec.pipeline.steps import LoadedRun
 
     loaded = LoadedRun(run)
     trained = predictions(loaded.funnel, loaded.examples, served["row"].to_numpy())

@@ -26,8 +26,9 @@ from tfrec.export.versions import latest
 from tfrec.models.three_tower import ThreeTower
 from tfrec.pipeline.evaluate_funnel import FunnelEvaluation
 from tfrec.pipeline.examples import traced
-from tfrec.pipeline.train import held_out_lists
-from tfrec.pipeline.train_preranker import train_preranker
+from tfrec.pipeline.train import train
+from tfrec.pipeline.trained import Trained
+from tfrec.pipeline.workbench import Workbench
 
 REQUESTS, CALLS = 320, 200
 
@@ -48,16 +49,17 @@ def with_two_towers(run: LoadedRun) -> object:
         inputs = funnel.relevance_inputs(funnel.request(state), candidates)
         return {"logits": inputs["logits"], "relevance": funnel.relevance(inputs)}
 
-    lists, teacher = held_out_lists(funnel, run.examples), traced(teach)
     model = ThreeTower(funnel.schema, run.config.preranker.model_copy(update={"cross_tower": False}))
-    train_preranker(funnel, model, run.examples, lists, [teacher(each.state, each.candidates) for each in lists])
-    funnel.set_preranker(model)
+    bench = Workbench(run.config, run.prepared, Trained({"preranker": model}, None), funnel, run.examples)
+    teacher = traced(teach)
+    bench.teacher = [teacher(each.state, each.candidates) for each in bench.held_out]
+    train(bench)
     return funnel
 
 
 def costs(run: LoadedRun, evaluation: FunnelEvaluation, rows: np.ndarray) -> list[str]:
     """Timed on the first batch's request with the most candidates."""
-    _, state, request, retrieved = next(evaluation.batches(run.examples.times(rows)))
+    places, state, request, retrieved = next(evaluation.batches(run.examples.times(rows)))
     at = int(retrieved["real"].sum(axis=1).argmax())
     held = tf.nest.map_structure(lambda values: tf.Variable(values[at : at + 1]), (request, retrieved))
 
@@ -70,7 +72,7 @@ def costs(run: LoadedRun, evaluation: FunnelEvaluation, rows: np.ndarray) -> lis
     ]
     log = run.prepared.log
     inputs = {
-        "user_id": np.array([log.users["id"][int(state["user"][at])] or ""], object),
+        "user_id": np.array([log.users["id"][int(log.column("user")[rows[places[at]]])] or ""], object),
         "query": state.get("query", np.full(at + 1, "", object))[at : at + 1],
         "item_id": log.items["id"].fill_null("").to_numpy()[retrieved["rows"][at : at + 1]],
     }

@@ -15,8 +15,9 @@ from tfrec.config import load_config  # noqa: E402
 from tfrec.data.run_folder import Run  # noqa: E402
 from tfrec.data.shop import simulate_shop  # noqa: E402
 from tfrec.export.session import LoadedModel  # noqa: E402
+from tfrec.pipeline.loaded_run import LoadedRun  # noqa: E402
 from tfrec.pipeline.prepare import prepare_into  # noqa: E402
-from tfrec.pipeline.steps import LoadedRun, train_into  # noqa: E402
+from tfrec.pipeline.train_run import train_into  # noqa: E402
 
 QUICK = {stage: {"epochs": 2} for stage in ("retrieval", "preranker", "ranker")}
 
@@ -86,7 +87,7 @@ def version(shop_run, command):
 
 @pytest.fixture(scope="session")
 def served(version):
-    with LoadedModel(version, optimize=False) as model:
+    with LoadedModel(version) as model:
         yield model
 
 

@@ -20,7 +20,8 @@ def crossed(model):
 def test_mmoe():
     model = ranker(MMoE, gate_temperature=2.0)
     found, x = run(model, INPUTS), crossed(model)
-    experts = [mlp(expert, x) for expert in model.experts]
+    firsts = np.split(np.maximum(linear(model.experts.first, x), 0), 3, axis=-1)
+    experts = [mlp(rest, first) for rest, first in zip(model.experts.rest, firsts, strict=True)]
     gates = [softmax(logits / 2.0) for logits in np.split(linear(model.gates.logits, x), 3, axis=-1)]
     mixtures = [sum(gate[..., [at]] * expert for at, expert in enumerate(experts)) for gate in gates]
     heads = [mlp(tower, mixture) for tower, mixture in zip(model.towers, mixtures, strict=True)]

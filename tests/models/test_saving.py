@@ -12,15 +12,16 @@ import tf_keras as keras
 import tfrec.layers
 import tfrec.models
 from tfrec.config.stages import Training
-from tfrec.layers.base import Layer, Model
+from tfrec.layers.base import Layer
 from tfrec.layers.calibration import Calibration
 from tfrec.layers.fusion import FORMULAS
+from tfrec.models.base import Model
 from tfrec.models.optimizer import make_optimizer
 
 from ..layers.reference import first, normal, run, tensors
 from .samples import MODELS, mgdspr, retrieval_batch
 
-ABSTRACT = {"Fusion", "Ranker", "_ItemTower"}
+ABSTRACT = {"Fusion", "Ranker", "TaskHeads", "_ItemTower"}
 
 
 def concrete_classes(base):

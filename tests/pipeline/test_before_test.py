@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 
 from tfrec.export.session import LoadedModel
-from tfrec.pipeline.steps import LoadedRun
+from tfrec.pipeline.loaded_run import LoadedRun
 
 
 def test_test_rows_change_nothing_in_an_export_without_them(shop, write_shop, train, served, regulars):
@@ -23,7 +23,7 @@ def test_test_rows_change_nothing_in_an_export_without_them(shop, write_shop, tr
     )
     other = LoadedRun(train(write_shop(replace(shop, events=events))), with_test=False).export()
     request = {"user_id": [*regulars[:4], "newcomer"], "query": ["shoes", "", "zebra", "nike", ""]}
-    with LoadedModel(other, optimize=False) as model:
+    with LoadedModel(other) as model:
         for signature in ("retrieve", "serving_default"):
             for name, values in model.run(signature, request).items():
                 np.testing.assert_array_equal(values, served.run(signature, request)[name], name)

@@ -7,7 +7,7 @@ import tensorflow as tf
 
 from tfrec.data.shop import simulate_shop
 from tfrec.export.signatures import Signatures
-from tfrec.pipeline.steps import LoadedRun
+from tfrec.pipeline.loaded_run import LoadedRun
 
 
 @pytest.fixture(scope="module")

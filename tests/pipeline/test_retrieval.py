@@ -9,19 +9,20 @@ from tfrec.config import Config
 from tfrec.export.signatures import Signatures
 from tfrec.funnel.snapshot import Snapshot
 from tfrec.pipeline.indexing import add_index
-from tfrec.pipeline.trained import assemble
+from tfrec.pipeline.trained import assemble, make_inputs
 
 
 @pytest.fixture(scope="module")
 def retrieving(loaded):
     """Settings -> a function from one request's inputs to the retrieved items' rows of the catalogue."""
 
-    def make(users=True, **sections):
+    def make(**sections):
         settings = loaded.config.model_dump()
         config = Config.model_validate(settings | {name: settings[name] | each for name, each in sections.items()})
-        funnel = assemble(config, loaded.prepared, loaded.trained, with_test=True, users=users)
+        inputs = make_inputs(config, loaded.prepared, loaded.trained.terms, with_test=True)
+        funnel = assemble(config, loaded.prepared, loaded.trained, inputs)
         add_index(funnel, loaded.examples)
-        signatures = Signatures(funnel, Snapshot(loaded.prepared, funnel.inputs, 1000, with_test=True))
+        signatures = Signatures(funnel, Snapshot(loaded.prepared, inputs, config, with_test=True))
 
         def retrieve(query, user="", **narrowing):
             state, _ = signatures.state({"user_id": tf.constant([user]), "query": tf.constant([query])})
@@ -101,6 +102,6 @@ def test_approximate_indexes_agree_with_exact_search_and_keep_narrow_filters_who
 
 
 def test_users_can_be_left_out(plain, retrieving, regulars):
-    anonymous, guest = retrieving(users=False), plain("")["id"].to_list()
+    anonymous, guest = retrieving(export={"users": False}), plain("")["id"].to_list()
     assert plain("", regulars[0])["id"].to_list() != guest
     assert anonymous("", regulars[0])["id"].to_list() == guest

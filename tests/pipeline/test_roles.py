@@ -9,7 +9,7 @@ import yaml
 
 from tfrec.export.session import LoadedModel
 from tfrec.export.verify import verify
-from tfrec.pipeline.steps import LoadedRun
+from tfrec.pipeline.loaded_run import LoadedRun
 
 
 @pytest.fixture
@@ -36,7 +36,7 @@ def test_a_feed_of_purchases_gives_scores_and_leaves_out_what_was_bought(shop, r
     assert set(measured["funnel"]["live"]) == {"popularity", "retrieval", "preranker", "ranker"}
     assert run.predict("test")["score"].is_finite().all()
     user = events["user_id"].mode().sort()[0]
-    with LoadedModel(run.export(), optimize=False) as model:
+    with LoadedModel(run.export()) as model:
         assert "fuse" not in model.signatures
         assert set(model.run("serving_default", {"user_id": [user]})) == {"item_id", "score", "count", "relaxed"}
         retrieved = {item.decode() for item in model.run("retrieve", {"user_id": [user]})["item_id"][0]}
@@ -109,7 +109,7 @@ def test_a_ranker_alone_scores_candidates_with_their_own_columns(shop, run_of):
         "events": {"item": "item_id", "user": "user_id", "candidate_features": {"discount": "number"}},
         "tasks": {"click": {"column": "click"}},
     }
-    with LoadedModel(run_of(events, config).export(), optimize=False) as model:
+    with LoadedModel(run_of(events, config).export()) as model:
         p = model.run("serving_default", {"item_id": [["i1"] * 3], "candidate_discount": [[-1, np.nan, 3]]})["p_click"][
             0
         ]

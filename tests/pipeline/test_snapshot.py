@@ -21,7 +21,7 @@ def test_the_snapshot_reads_what_the_log_does_at_its_end(loaded):
     state = snapshot.state(parts, query, tf.constant(times), scene)
 
     assert expected["history_items"].any()
-    for name in ("user", "scene_codes", "history_items", "history_times", "history_tasks"):
+    for name in ("user_codes", "user_numbers", "scene_codes", "history_items", "history_times", "history_tasks"):
         np.testing.assert_array_equal(state[name], expected[name], name)
     assert state["past_queries"].numpy().tolist() == [
         [each.encode() for each in row] for row in expected["past_queries"]

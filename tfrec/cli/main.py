@@ -5,7 +5,7 @@ import sys
 import typer
 
 from tfrec.cli import data, demo, recommend, runs, serving, store
-from tfrec.errors import UserError
+from tfrec.errors import HeldBack, UserError
 
 app = typer.Typer(
     help="Turn a shop's or a feed's log into a served search-and-recommendation funnel.",
@@ -15,7 +15,7 @@ app = typer.Typer(
 )
 for command in (
     *(demo.demo, data.init, data.check),
-    *(runs.run, runs.prepare, runs.train, runs.evaluate, runs.export, runs.predict, recommend.recommend),
+    *(runs.run, runs.prepare, runs.train, runs.evaluate, runs.export, runs.refresh, runs.predict, recommend.recommend),
     *(serving.serve, serving.verify, serving.rollback),
     *(store.load_store, store.delete_user),
 ):
@@ -28,3 +28,6 @@ def main() -> None:
     except (UserError, OSError) as error:
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(2)
+    except HeldBack as held:
+        print(f"Not published. {held} To publish it anyway: tfrec export RUN --force", file=sys.stderr)
+        sys.exit(1)

@@ -37,7 +37,7 @@ def recommend(
         import_tensorflow()
         if explain or item:
             from tfrec.pipeline.explain import explain_request
-            from tfrec.pipeline.steps import LoadedRun
+            from tfrec.pipeline.loaded_run import LoadedRun
 
             table, fate = explain_request(LoadedRun(run), user, query, k, item)
             print_table(

@@ -1,6 +1,6 @@
 """Typed settings."""
 
-from tfrec.config.files import dump_config, load_config
+from tfrec.config.files import dump_config, load_config, parse_config
 from tfrec.config.root import Config
 
-__all__ = ["Config", "dump_config", "load_config"]
+__all__ = ["Config", "dump_config", "load_config", "parse_config"]

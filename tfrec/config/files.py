@@ -1,7 +1,7 @@
 """The config as a YAML file."""
 
 import difflib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, get_args
 from zoneinfo import available_timezones
@@ -45,6 +45,11 @@ def load_config(path: Path | str) -> Config:
         raise UserError(f"Cannot read the config {path}: {error}") from None
     if not isinstance(given, dict):
         raise UserError(f"{path} is not a config: it needs at least an `events:` section. `tfrec init` writes one.")
+    return parse_config(given, path)
+
+
+def parse_config(given: Mapping[str, Any], path: Path = Path("config")) -> Config:
+    """Paths count from the folder of `path`, which errors name."""
     try:
         # A section whose keys are all commented out is null in YAML.
         config = Config.model_validate({key: value for key, value in given.items() if value is not None})

@@ -1,5 +1,7 @@
 """The whole config, and the rules that span its sections."""
 
+import json
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Literal
 
@@ -9,6 +11,7 @@ from tfrec.config.base import Settings
 from tfrec.config.stages import Fusion, Preranker, Ranker, Relevance, Retrieval, Sampling
 from tfrec.config.store import Store
 from tfrec.config.tables import Events, Items, Task, Users
+from tfrec.errors import UserError
 
 Stage = Literal["retrieval", "preranker", "ranker"]
 
@@ -31,10 +34,33 @@ class Export(Settings):
     path: Path | None = None
     users: bool = True
     keep_versions: PositiveInt = 5
+    fit_newest: bool = True
 
 
 class Evaluation(Settings):
     requests: PositiveInt = 2000
+    rows: PositiveInt = 1_000_000
+
+
+class Distribute(Settings):
+    """`auto` follows `TF_CONFIG`, and without it trains on one device."""
+
+    strategy: Literal["auto", "none", "mirrored", "multi_worker", "parameter_server"] = "auto"
+    min_shard_bytes: PositiveInt = 2**20
+
+    def strategy_in(self, environment: Mapping[str, str]) -> str:
+        """The strategy to use, which is never `auto`."""
+        try:
+            jobs = json.loads(environment.get("TF_CONFIG") or "{}").get("cluster", {})
+        except (ValueError, AttributeError):
+            raise UserError("TF_CONFIG is not a JSON object.") from None
+        kind = self.strategy
+        if kind == "auto":
+            kind = "parameter_server" if "ps" in jobs else "multi_worker" if jobs else "none"
+        needed = {"multi_worker": ["worker"], "parameter_server": ["chief", "worker", "ps"]}.get(kind, [])
+        if missing := [job for job in needed if job not in jobs]:
+            raise UserError(f"The strategy `{kind}` needs a TF_CONFIG whose cluster has the job `{missing[0]}`.")
+        return kind
 
 
 class Config(Settings):
@@ -55,6 +81,7 @@ class Config(Settings):
     evaluation: Evaluation = Evaluation()
     export: Export = Export()
     store: Store = Store()
+    distribute: Distribute = Distribute()
 
     @model_validator(mode="after")
     def _check_stages(self) -> "Config":

@@ -21,7 +21,7 @@ FORMAT = 1
 _PARTS = ("prepared", "models")
 # Settings that may change in a run's config.yaml without redoing that part.
 _FREE_AFTER_TRAINING: dict[str, Any] = {
-    **dict.fromkeys(("name", "export", "evaluation", "fusion", "store"), True),
+    **dict.fromkeys(("name", "export", "evaluation", "fusion", "store", "distribute"), True),
     "users": {"deleted"},
     "features": {"cross_cap"},
     "relevance": {"filter", "synonyms", "key_terms", "ignored_terms", "blocked_items", "blocked_for", "exclude_seen"},
@@ -29,7 +29,7 @@ _FREE_AFTER_TRAINING: dict[str, Any] = {
     "preranker": {"keep"},
 }
 _FREE = {
-    "models": _FREE_AFTER_TRAINING,
+    "models": _FREE_AFTER_TRAINING | {"items": {"path"}},
     "prepared": _FREE_AFTER_TRAINING | dict.fromkeys(("stages", "sampling", "retrieval", "preranker", "ranker"), True),
 }
 _MADE_BY = {"prepared": "tfrec prepare CONFIG --out", "models": "tfrec train"}
@@ -105,13 +105,14 @@ class Run:
         return folder
 
     def commit(self, config: Config, prepared: Path, models: Path | None) -> None:
-        """Makes these the run's parts. Figures about the earlier ones go."""
+        """Makes these the run's parts. Figures about earlier models go."""
+        same_models = models and models.name == self._manifest.get("models")
         os.sync()
         manifest = {"tfrec_format": FORMAT, "prepared": prepared.name, "models": models and models.name}
         write_atomically(self.path / "config.yaml", dump_config(config))
         write_atomically(self.path / "manifest.json", json.dumps(manifest, indent=1))
         self._manifest = manifest
-        for outdated in ("metrics.json", "report.html"):
+        for outdated in () if same_models else ("metrics.json", "report.html"):
             (self.path / outdated).unlink(missing_ok=True)
 
     def _remove_unused(self) -> None:

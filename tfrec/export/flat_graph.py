@@ -10,7 +10,6 @@ from typing import Any
 import tensorflow as tf
 from tensorflow.core.framework import graph_pb2, node_def_pb2
 
-Concrete = tf.types.experimental.ConcreteFunction
 _CALLS = ("PartitionedCall", "StatefulPartitionedCall")
 _HINTS = ("Identity", "EnsureShape", "StopGradient")
 
@@ -26,7 +25,7 @@ class FlatGraph:
         self.variables: dict[str, tf.Variable] = {}
         self._nodes: dict[str, node_def_pb2.NodeDef] = {}
         self._names: dict[Any, str] = {}
-        self._traced: dict[bytes, Concrete] = {}
+        self._traced: dict[bytes, tf.types.experimental.ConcreteFunction] = {}
         self._library = graph_pb2.GraphDef().library
 
     def traced_once(self, function: Callable[..., Any]) -> Callable[..., Any]:
@@ -61,7 +60,7 @@ class FlatGraph:
             self.add("VarHandleOp", (), name, shape=shape, dtype=dtype, shared_name=attribute(s=name.encode()))
         )
 
-    def inline(self, function: Concrete, arguments: Sequence[str]) -> list[str]:
+    def inline(self, function: tf.types.experimental.ConcreteFunction, arguments: Sequence[str]) -> list[str]:
         """Adds the function applied to these tensors, and returns its flat outputs."""
         variables = {id(variable.handle): variable for variable in function.variables}
         captured = [
@@ -70,7 +69,9 @@ class FlatGraph:
         ]
         return self._inline(function, [*arguments, *captured], ())
 
-    def _inline(self, function: Concrete, arguments: Sequence[str], assertions: tuple[str, ...]) -> list[str]:
+    def _inline(
+        self, function: tf.types.experimental.ConcreteFunction, arguments: Sequence[str], assertions: tuple[str, ...]
+    ) -> list[str]:
         outputs = {tensor.op.name: [name] for tensor, name in zip(function.graph.inputs, arguments, strict=True)}
         checks: dict[str, str] = {}
 

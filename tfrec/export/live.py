@@ -31,7 +31,7 @@ class LiveSignatures(Signatures):
             rows = self._catalogue.rows(given["history_item_id"])
             others = (pad_to(given[name], tf.shape(rows)[1]) for name in ("history_time", "history_tasks"))
             # Items that are newer than this export leave no gap.
-            history = tuple(compact(values, rows > 0) for values in (rows, *others))  # type: ignore[assignment]
+            history = tuple(compact(values, rows > 0) for values in (rows, *others))
         state |= dict(zip(("history_items", "history_times", "history_tasks"), history, strict=True))
         width = self._schema.statistics_width(per_candidate=False)
         # Retrieval reads no statistics.
@@ -68,7 +68,7 @@ class LiveSignatures(Signatures):
             admit = {"admit": Input(tf.string, (None,), "", most=_MOST_ADMITTED)}
             found["retrieve_live"] = (state | self._narrowing_inputs() | admit, self._retrieve_live)
             listed |= {name: candidate_input(tf.bool if name == "passes" else tf.float32) for name in _RETRIEVED}
-            listed["vector"] = Input(tf.float32, (funnel.config.retrieval.dim,))
+            listed["vector"] = Input(tf.float32, (funnel.retriever.model.settings.dim,))
         if width := schema.statistics_width(per_candidate=False):
             listed["request_readings"] = Input(tf.float32, (width,))
         if width := schema.statistics_width(per_candidate=True):

@@ -30,7 +30,7 @@ def publish(write: Callable[[Path], None], base: Path, requests: Requests, keep:
     def fill(draft: Path) -> None:
         try:
             write(draft)
-            with LoadedModel(draft, optimize=False) as model:
+            with LoadedModel(draft) as model:
                 write_warmup(model, requests)
         except tf.errors.OpError as error:
             if os.strerror(errno.ENOSPC) in error.message:

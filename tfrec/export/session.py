@@ -24,12 +24,9 @@ _ASSERTION = re.compile(r"assertion failed: \[([^]].*?)\](?: \[Condition .*|(?= 
 
 
 class LoadedModel:
-    """One version, loaded. Any number of threads may call it at once.
+    """One version, loaded. Any number of threads may call it at once."""
 
-    Optimising a signature's graph takes a second or two at its first call, which only many calls repay.
-    """
-
-    def __init__(self, version_dir: Path, *, optimize: bool = True) -> None:
+    def __init__(self, version_dir: Path) -> None:
         meta_graph = read_meta_graph(version_dir)
         if needs_scann(meta_graph):
             _load_scann_ops(version_dir)
@@ -41,7 +38,8 @@ class LoadedModel:
         self.stock_server_problems = stock_server_problems(meta_graph)
         self._callables: dict[str, tuple[Callable[..., list[Any]], list[str]]] = {}
         config = tf.compat.v1.ConfigProto()
-        config.graph_options.rewrite_options.disable_meta_optimizer = not optimize
+        # Grappler takes seconds for each signature, and makes these graphs no faster.
+        config.graph_options.rewrite_options.disable_meta_optimizer = True
         self._session = tf.compat.v1.Session(graph=tf.Graph(), config=config)
         try:
             with self._session.graph.as_default():

@@ -21,9 +21,9 @@ def share_graphs(graph: FlatGraph, funnel: Funnel, snapshot: Snapshot) -> tuple[
     """Copies whose largest steps are traced once."""
     shared_funnel: Any = copy.copy(funnel)
     shared_snapshot: Any = copy.copy(snapshot)
-    shared_funnel.request, shared_snapshot.state, statistics, relevance_inputs = map(
-        graph.traced_once, (funnel.request, snapshot.state, snapshot.candidate_statistics, funnel.relevance_inputs)
-    )
+    shared_funnel.request, shared_snapshot.state = graph.traced_once(funnel.request), graph.traced_once(snapshot.state)
+    statistics = graph.traced_once(snapshot.candidate_statistics)
+    relevance_inputs = graph.traced_once(funnel.relevance_inputs)
 
     def on_any_list(request: Tensors, candidates: Tensors, described: Tensors | None = None) -> Tensors:
         read = [name for name in candidates if name in _READ_BY_RANKER or name.startswith("candidate_")]

@@ -19,6 +19,8 @@ from tfrec.models.ranker import Ranker
 from tfrec.models.relevance import RelevanceHead
 from tfrec.models.three_tower import ThreeTower
 
+_RETRIEVAL_SIGNALS = 7
+
 
 @dataclass
 class Funnel:
@@ -55,7 +57,7 @@ class Funnel:
         """Retrieval's score as a logit."""
         assert self.retriever
         widened = 1 + self.retriever.word_weight / self.retriever.model.score_scale
-        return candidates["retrieval_score"] / (self.config.retrieval.temperature * widened)
+        return candidates["retrieval_score"] / (self.retriever.model.settings.temperature * widened)
 
     def relevance_inputs(self, request: Tensors, candidates: Tensors, described: Tensors | None = None) -> Tensors:
         """The relevance head's inputs, and the ranker's raw `logits`."""
@@ -71,22 +73,21 @@ class Funnel:
         return {"signals": tf.concat(signals, axis=-1), "prior": self.prior(candidates), "logits": logits}
 
     def preranker_inputs(self, request: Tensors, candidates: Tensors, described: Tensors | None = None) -> Tensors:
-        assert self.evidence
+        """Shown rows have no retrieval scores, and get zeros for what follows from them."""
         rows = candidates["rows"]
         items = described or self.inputs.item_features(candidates)
         inputs = request | {name: unflatten(items[name], rows) for name in ("item_codes", "item_numbers")}
         crosses = [self.inputs.candidate_statistics(candidates["statistics"])]
         if self.schema.has_history:
             crosses.append(self.inputs.history_signals(request, inputs["item_codes"]))
+        inputs["cross_signals"] = tf.concat(crosses, axis=-1)
+        if "retrieval_score" not in candidates:
+            zeros = tf.zeros(tf.shape(rows))
+            return inputs | {"retrieval_signals": tf.stack([zeros] * _RETRIEVAL_SIGNALS, axis=-1), "prior": zeros}
+        assert self.evidence
         scores = [candidates["retrieval_score"], candidates["word_score"]]
-        return inputs | {
-            "cross_signals": tf.concat(crosses, axis=-1),
-            "retrieval_signals": tf.concat(
-                [tf.stack([*scores, self.evidence.popularity(rows)], axis=-1), standing(scores, candidates["real"])],
-                axis=-1,
-            ),
-            "prior": self.prior(candidates),
-        }
+        signals = [tf.stack([*scores, self.evidence.popularity(rows)], axis=-1), standing(scores, candidates["real"])]
+        return inputs | {"retrieval_signals": tf.concat(signals, axis=-1), "prior": self.prior(candidates)}
 
     def _scored(
         self,

@@ -20,6 +20,11 @@ _FILTERED_COLUMNS = {"category": ("category", "top_category"), "brand": ("brand"
 _FEW_EXCLUSIONS = 100
 
 
+def excludes_seen(schema: Schema, settings: Relevance) -> bool:
+    """Whether, by default, a request leaves out what its user already took."""
+    return bool(schema.task_bits(only_unrepeated=True)) if settings.exclude_seen is None else settings.exclude_seen
+
+
 class Narrowing:
     def __init__(self, schema: Schema, catalogue: Catalogue, settings: Relevance) -> None:
         self._schema, self._catalogue = schema, catalogue
@@ -36,7 +41,7 @@ class Narrowing:
         # When asked to leave out what was taken, and the log does not say which action that is, it is the last task.
         unrepeated = schema.task_bits(only_unrepeated=True)
         self._seen_bits = unrepeated or (1 << schema.task_bits().bit_length()) >> 1
-        self.excludes_seen = bool(unrepeated) if settings.exclude_seen is None else settings.exclude_seen
+        self._excludes_seen = excludes_seen(schema, settings)
         self._blocking = None
         if settings.blocked_for and schema.has_query:
             self._blocking = PhraseMatcher(list(settings.blocked_for), np.arange(1, len(settings.blocked_for) + 1))
@@ -96,7 +101,7 @@ class Narrowing:
             lists.append(self._catalogue.rows(narrowing["exclude"]))
         if self._schema.has_history:
             asked = narrowing.get("exclude_seen", unset)
-            wanted = (asked >= 0 if self.excludes_seen else asked > 0)[:, None]
+            wanted = (asked >= 0 if self._excludes_seen else asked > 0)[:, None]
             seen = tf.bitwise.bitwise_and(state["history_tasks"], self._seen_bits) > 0
             lists.append(state["history_items"] * tf.cast(seen & wanted, tf.int32))
         if self._blocking:

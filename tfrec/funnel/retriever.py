@@ -66,6 +66,11 @@ class Retriever:
         vector_score, words = self.exact.scores(request["vector"]), self._catalogue.word_index
         return vector_score, words.scores(request["query_terms"]) if words else tf.zeros_like(vector_score)
 
+    def best_of(self, scores: tf.Tensor, excluded: tf.Tensor, k: int) -> tf.Tensor:
+        """[B, k] rows by any `scores` [B, all rows], without the `excluded` ones."""
+        rows = top_rows(scores, k + tf.shape(excluded)[1])
+        return top_rows(tf.where(contains(excluded, rows), MASKED, gather_each(scores, rows)), k, rows)
+
     def _search_everything(self, request: Tensors, narrowing: Tensors, size: tf.Tensor) -> Tensors:
         vector_score, word_score = self.channels(request)
         score = vector_score + self.word_weight * word_score if self._catalogue.word_index else vector_score

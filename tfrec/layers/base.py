@@ -1,7 +1,8 @@
-"""Base classes whose `get_config` mirrors the constructor."""
+"""A base class whose `get_config` mirrors the constructor."""
 
 import inspect
-from typing import Any
+import json
+from typing import Any, TypeAlias
 
 import tensorflow as tf
 import tf_keras as keras
@@ -19,7 +20,7 @@ def _plain(value: Any) -> Any:
     return to_jsonable_python(value) if isinstance(value, BaseModel) else value
 
 
-class _MirrorsConstructor:
+class MirrorsConstructor:
     """Subclasses keep each constructor argument under its own name, and are registered for loading."""
 
     name: str
@@ -34,35 +35,19 @@ class _MirrorsConstructor:
         return {"name": self.name} | {name: _plain(getattr(self, name)) for name in named}
 
 
-class Layer(_MirrorsConstructor, keras.layers.Layer):
+class Layer(MirrorsConstructor, keras.layers.Layer):
     def __init__(self, **kwargs: Any) -> None:
         super().__init__(**kwargs)
 
 
-class Model(_MirrorsConstructor, keras.Model):
-    """Reports as `loss` the mean of `batch_loss` over the epoch's rows, rather than its last value."""
+LayerOrConfig: TypeAlias = keras.layers.Layer | str | None
 
-    def __init__(self, **kwargs: Any) -> None:
-        super().__init__(**kwargs)
-        self.mean_loss = keras.metrics.Mean("loss")
 
-    def get_build_config(self) -> dict[str, Any] | None:
-        """Keras would keep only the inputs' shapes, and rebuild a loaded model on floats."""
-        if (called_with := self.save_spec(dynamic_batch=False)) is None:
-            return None
-        return {name: [spec.shape.as_list(), spec.dtype.name] for name, spec in called_with[0][0].items()}
-
-    def build_from_config(self, config: dict[str, Any]) -> None:
-        specs = {name: tf.TensorSpec(*spec) for name, spec in config.items()}
-        tf.function(self, autograph=False).get_concrete_function(specs)
-
-    def batch_loss(self, inputs: Tensors, targets: Any, outputs: Any, weights: tf.Tensor | None) -> tf.Tensor:
-        raise NotImplementedError
-
-    # Nothing here needs AutoGraph, which would double the time to the first step.
-    train_step = tf.autograph.experimental.do_not_convert(keras.Model.train_step)
-
-    def compute_loss(self, x: Any = None, y: Any = None, y_pred: Any = None, sample_weight: Any = None) -> tf.Tensor:
-        loss = self.batch_loss(x, y, y_pred, sample_weight)
-        self.mean_loss.update_state(loss, tf.shape(tf.nest.flatten(y)[0])[0])
-        return tf.add_n([loss, *self.losses])
+def copies_of(layer: LayerOrConfig, count: int) -> tuple[str | None, list[keras.layers.Layer]]:
+    """Of a user's own layer: its config as JSON, which a model keeps for saving, and fresh copies."""
+    if layer is None:
+        return None, []
+    if isinstance(layer, str):
+        return layer, [keras.saving.deserialize_keras_object(json.loads(layer)) for _ in range(count)]
+    config = json.dumps(keras.saving.serialize_keras_object(layer))
+    return config, [type(layer).from_config(layer.get_config()) for _ in range(count)]

@@ -6,17 +6,25 @@ import tensorflow as tf
 import tf_keras as keras
 
 from tfrec.layers.base import Layer
+from tfrec.layers.randomness import dropped
 
 
 class Dense(Layer):
-    """`x W + b`, with an optional ReLU. Keras's own adds a dozen shape ops above rank 2, and is then not fused."""
+    """`x W + b`, with an optional ReLU. Keras's own adds a dozen shape ops above rank 2, and is then not fused.
 
-    def __init__(self, units: int, relu: bool = False, initializer: str = "glorot_uniform", **kwargs: Any) -> None:
+    `initializer` is a name, or the bound of a uniform distribution.
+    """
+
+    def __init__(
+        self, units: int, relu: bool = False, initializer: str | float = "glorot_uniform", **kwargs: Any
+    ) -> None:
         super().__init__(**kwargs)
         self.units, self.relu, self.initializer = units, relu, initializer
 
     def build(self, shape: tf.TensorShape) -> None:
-        self.kernel = self.add_weight("kernel", (shape[-1], self.units), initializer=self.initializer)
+        start = self.initializer
+        start = start if isinstance(start, str) else keras.initializers.RandomUniform(-start, start)
+        self.kernel = self.add_weight("kernel", (shape[-1], self.units), initializer=start)
         self.bias = self.add_weight("bias", (self.units,), initializer="zeros")
 
     def call(self, values: tf.Tensor) -> tf.Tensor:
@@ -37,10 +45,9 @@ class MLP(Layer):
         super().__init__(**kwargs)
         self.sizes, self.last, self.dropout = sizes, last, dropout
         self.hidden = [Dense(size, relu=True) for size in sizes]
-        self.drop = keras.layers.Dropout(dropout)
         self.out = Dense(last) if last else None
 
-    def call(self, values: tf.Tensor) -> tf.Tensor:
+    def call(self, values: tf.Tensor, training: bool = False) -> tf.Tensor:
         for layer in self.hidden:
-            values = self.drop(layer(values))
+            values = dropped(layer(values), self.dropout, training)
         return self.out(values) if self.out else values

@@ -22,12 +22,14 @@ class Table(Layer):
         self.embeddings = self.add_weight("embeddings", (rows, dim), initializer=initializer)
 
     def call(self, ids: tf.Tensor) -> tf.Tensor:
-        return tf.gather(self.embeddings, ids)
+        # Under parameter servers a table is a list of shards.
+        lookup = tf.gather if isinstance(self.embeddings, tf.Variable) else tf.nn.embedding_lookup
+        return lookup(self.embeddings, ids)
 
     def bags(self, ids: tf.Tensor, bags: tf.Tensor, count: tf.Tensor, weights: tf.Tensor | None = None) -> tf.Tensor:
         """[count, dim]: the sum of each bag's rows, given flat `ids` and their ascending `bags`. `weights` is by id."""
         distinct, places = tf.unique(ids)
-        rows = tf.gather(self.embeddings, distinct)
+        rows = self.call(distinct)
         if weights is not None:
             rows *= tf.gather(weights, distinct)[:, None]
         return tf.ensure_shape(tf.sparse.segment_sum(rows, places, bags, num_segments=count), [None, self.dim])

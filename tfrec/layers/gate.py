@@ -7,6 +7,7 @@ import tensorflow as tf
 
 from tfrec.layers.base import Layer
 from tfrec.layers.dense import Dense
+from tfrec.layers.randomness import uniform
 from tfrec.layers.tensors import masked_softmax
 
 
@@ -30,7 +31,7 @@ class Gates(Layer):
         logits = tf.reshape(self.logits(x), [-1, self.tasks, self.experts]) / self.temperature
         if not (training and self.dropout):
             return tf.nn.softmax(logits)
-        kept = tf.random.uniform(tf.shape(logits)) >= self.dropout
+        kept = uniform(tf.shape(logits)) >= self.dropout
         return masked_softmax(logits, kept | ~tf.reduce_any(kept, axis=-1, keepdims=True))
 
 

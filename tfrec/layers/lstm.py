@@ -3,9 +3,9 @@
 from typing import Any
 
 import tensorflow as tf
-import tf_keras as keras
 
 from tfrec.layers.base import Layer
+from tfrec.layers.randomness import dropped
 
 
 class ResidualLSTM(Layer):
@@ -16,15 +16,14 @@ class ResidualLSTM(Layer):
         self.width, self.depth, self.dropout = width, depth, dropout
         self.kernels = [self.add_weight(f"kernel_{layer}", (2 * width, 4 * width)) for layer in range(depth)]
         self.biases = [self.add_weight(f"bias_{layer}", (4 * width,), initializer="zeros") for layer in range(depth)]
-        self.drop = keras.layers.Dropout(dropout)
 
-    def call(self, sequence: tf.Tensor) -> tf.Tensor:
+    def call(self, sequence: tf.Tensor, training: bool = False) -> tf.Tensor:
         states = tf.transpose(sequence, [1, 0, 2])
         start, no_peephole = tf.zeros_like(states[0]), tf.zeros([self.width])
         for kernel, bias in zip(self.kernels, self.biases, strict=True):
             states += tf.raw_ops.BlockLSTMV2(
                 seq_len_max=tf.shape(states, tf.int64)[0],
-                x=self.drop(states),
+                x=dropped(states, self.dropout, training),
                 cs_prev=start,
                 h_prev=start,
                 w=kernel,

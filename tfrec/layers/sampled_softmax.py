@@ -6,6 +6,7 @@ import tensorflow as tf
 import tensorflow_recommenders as tfrs
 
 from tfrec.layers.base import MASKED, Layer
+from tfrec.layers.randomness import uniform
 from tfrec.layers.tensors import as_float, gather_each
 
 
@@ -63,7 +64,7 @@ class SampledSoftmax(Layer):
         if self.hard_negatives:
             hard = self._hardest(scores, targets)
             rows, positive = hard[:, 0], gather_each(scores, targets)
-            share = tf.random.uniform(tf.shape(rows), *self.mix)
+            share = self.mix[0] + (self.mix[1] - self.mix[0]) * uniform(tf.shape(rows))
             mixed = share * tf.gather(positive, rows) + (1 - share) * tf.gather_nd(scores, hard)
             log_denominator = losses + positive - tf.gather(log_q, targets)
             added = tf.exp(mixed - tf.gather(log_denominator, rows))

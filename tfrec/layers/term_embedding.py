@@ -24,7 +24,7 @@ class TermEmbedding(Layer):
         self.idf = self.add_weight("idf", (terms,), initializer="ones", trainable=False)
 
     def adapt(self, vocabulary: Vocabulary) -> None:
-        weights = vocabulary.weights(_PIECE_WEIGHT)
+        weights = vocabulary.weights(_PIECE_WEIGHT)[: self.terms]
         weights[UNKNOWN_WORD] = 0
         self.idf.assign(weights / np.float32(max(weights.max(), 1)))
 

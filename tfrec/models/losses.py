@@ -5,13 +5,20 @@ import tensorflow as tf
 from tfrec.features.schema import Schema
 
 
+def counted_heads(schema: Schema, targets: tf.Tensor) -> tf.Tensor:
+    """A conditional task counts only as far as its parent happened."""
+    counted = [tf.ones_like(targets[..., 0]) if parent is None else targets[..., parent] for parent in schema.parents]
+    return tf.stack(counted, axis=-1)
+
+
 def task_loss(schema: Schema, logits: tf.Tensor, targets: tf.Tensor, weights: tf.Tensor | None) -> tf.Tensor:
     """The mean over rows of `sum_k weight_k * cross_entropy(y_k, p_k)`, for [B, N, tasks].
 
-    A conditional task counts only as far as its parent happened. `weights` may be per request, row or head.
+    `weights` may be per request, row or head.
     """
-    counted = [tf.ones_like(targets[..., 0]) if parent is None else targets[..., parent] for parent in schema.parents]
-    losses = tf.nn.sigmoid_cross_entropy_with_logits(targets, logits) * tf.stack(counted, axis=-1)
+    losses = tf.nn.softplus(logits) - targets * logits
+    if any(parent is not None for parent in schema.parents):
+        losses *= counted_heads(schema, targets)
     if weights is not None:
         losses *= tf.cast(weights, tf.float32)[(..., *[None] * (3 - weights.shape.rank))]
     return tf.reduce_mean(tf.reduce_sum(losses * [task.weight for task in schema.tasks], axis=-1))

@@ -4,13 +4,14 @@ from typing import Any
 
 import tensorflow as tf
 
-from tfrec.layers.base import Model, Tensors
+from tfrec.layers.base import Tensors
 from tfrec.layers.dense import MLP
 from tfrec.layers.embedding import Table
 from tfrec.layers.match_signals import same_words
 from tfrec.layers.numbers import Standardize
 from tfrec.layers.tensors import as_float, masked_softmax
 from tfrec.layers.tokenizer import UNKNOWN_WORD
+from tfrec.models.base import Model
 from tfrec.models.losses import list_loss
 
 _ROLES = 5
@@ -23,6 +24,8 @@ class Matcher(Model):
     that the query did not ask it of, such as "cover" or "kit". Having no retrieval score among its inputs, this model
     can learn from all the training requests; the relevance head then reads its logit.
     """
+
+    INPUTS = ("query_words", "query_shares", "item_words", "pair_signals")
 
     def __init__(self, terms: int, sizes: list[int], **kwargs: Any) -> None:
         super().__init__(**kwargs)

@@ -3,12 +3,11 @@
 from typing import Any
 
 import tensorflow as tf
-import tf_keras as keras
 
 from tfrec.config.stages import Retrieval
 from tfrec.features.schema import Schema
 from tfrec.layers.attention import SelfAttention
-from tfrec.layers.base import Layer, Model, Tensors
+from tfrec.layers.base import Layer, Tensors
 from tfrec.layers.behaviour import LongTermBranch, SequenceBranch, split_windows
 from tfrec.layers.dense import Dense
 from tfrec.layers.embedding import FieldEmbedding
@@ -16,9 +15,11 @@ from tfrec.layers.feature_block import FeatureBlock
 from tfrec.layers.item_tower import ItemTower, PaperItemTower
 from tfrec.layers.pooled_history import PooledHistory
 from tfrec.layers.query_unit import QueryUnit
+from tfrec.layers.randomness import dropped
 from tfrec.layers.sampled_softmax import Candidates, SampledSoftmax
 from tfrec.layers.tensors import as_float, flatten_nonzero, gather_each
 from tfrec.layers.term_embedding import TermEmbedding
+from tfrec.models.base import Model
 
 _ATTRIBUTES = ("id", "category", "brand", "shop", "top_category")
 _PROFILE_DIM, _PROFILE_MIN_COUNT, _PROFILE_BINS = 8, 10, 8
@@ -107,7 +108,7 @@ class MGDSPR(Model):
         pooled = simple and schema.has_history
         length, actions = settings.windows.length, len(schema.tasks)
         self.pooled_history = PooledHistory(dim, length, actions, settings.zero_vector) if pooled else None
-        self.drop = keras.layers.Dropout(settings.dropout if simple else 0.0)
+        self._dropout = settings.dropout if simple else 0.0
         self.softmax = SampledSoftmax(settings.temperature, settings.hard_negatives)
 
     def adapt(self, sample: Tensors) -> None:
@@ -156,12 +157,12 @@ class MGDSPR(Model):
             query |= {"history": history, "real_history": past[..., 0] > 0}
         return self.query_unit(query)
 
-    def recent(self, inputs: Tensors, past: Tensors) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
+    def recent(self, inputs: Tensors, past: Tensors, training: bool = False) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
         columns = past["index"], inputs["history_actions"], inputs["history_real"]
         index, actions, real = (column[:, : self.settings.windows.length] for column in columns)
-        return tf.gather(self.drop(past["vectors"]), index), actions, real
+        return tf.gather(dropped(past["vectors"], self._dropout, training), index), actions, real
 
-    def user_vectors(self, inputs: Tensors, past: Tensors) -> tf.Tensor:
+    def user_vectors(self, inputs: Tensors, past: Tensors, training: bool = False) -> tf.Tensor:
         """[B, dim]. `past` has some items' `codes` and `vectors`, and the history [B, L] as an `index` into them."""
         cls = tf.tile(self.cls, [tf.shape(inputs["user_codes"])[0], 1])
         if self.profile_to_width:
@@ -174,19 +175,24 @@ class MGDSPR(Model):
             # A feed has no query, so there CLS asks the question.
             rows += self.behaviour(rows[-1], inputs, past)
         rows = tf.concat(rows, axis=1)
-        vector = self.to_vector(self.drop(self.fusion(rows, tf.ones(tf.shape(rows)[:2], tf.bool))[:, 0]))
+        fused = self.fusion(rows, tf.ones(tf.shape(rows)[:2], tf.bool))[:, 0]
+        vector = self.to_vector(dropped(fused, self._dropout, training))
         if self.settings.simple_paths:
             query = self.query_direction(inputs)
             vector += query
             if self.pooled_history:
-                vector += self.pooled_history(query, *self.recent(inputs, past))
+                vector += self.pooled_history(query, *self.recent(inputs, past, training))
         return self._finish(vector)
 
-    def call(self, inputs: Tensors) -> Tensors:
+    def call(self, inputs: Tensors, training: bool = False) -> Tensors:
         """Item features are those of the batch's distinct items, which `history_index` refers to."""
         items = self.item_vectors(inputs)
         past = {"codes": inputs["item_codes"], "vectors": items, "index": inputs.get("history_index")}
-        return {"users": self.user_vectors(inputs, past), "items": items}
+        return {"users": self.user_vectors(inputs, past, training), "items": items}
+
+    def predictions(self, inputs: Tensors, outputs: Tensors) -> tf.Tensor:
+        """Each request's vector."""
+        return outputs["users"]
 
     def batch_loss(self, inputs: Tensors, targets: tf.Tensor, outputs: Tensors, weights: tf.Tensor | None) -> tf.Tensor:
         """The first items, one for each entry of `log_q`, are the candidates. `targets` [B] index them."""

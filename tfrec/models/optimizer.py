@@ -1,5 +1,6 @@
 """The default optimizer. A step's cost does not grow with the embedding tables."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import tensorflow as tf
@@ -8,6 +9,8 @@ import tf_keras as keras
 from tfrec.config.stages import Training
 
 _BETA_1, _BETA_2, _EPSILON = 0.9, 0.999, 1e-7
+_MOST_AVERAGED_STEPS, _FEWEST_AVERAGED_STEPS = 100, 24
+Pairs = list[tuple[Any, tf.Variable]]
 
 
 def is_table(variable: tf.Variable) -> bool:
@@ -15,10 +18,11 @@ def is_table(variable: tf.Variable) -> bool:
 
 
 @keras.saving.register_keras_serializable("tfrec")
-class AdamWithAdagradTables(keras.optimizers.legacy.Optimizer):
-    """AdamW on dense weights, and Adagrad on the looked-up rows of embedding tables. Adam would move every row.
+class TableAwareOptimizer(keras.optimizers.legacy.Optimizer):
+    """AdamW or Adagrad on dense weights, and Adagrad on the looked-up rows of tables. Adam would move every row.
 
-    Each step also shrinks dense kernels by the share `weight_decay`.
+    Each step shrinks dense kernels by the share `weight_decay`. With `averaged_steps`, it also keeps a moving average
+    of the dense weights, which `WeightAverage` puts to use.
     """
 
     def __init__(
@@ -27,42 +31,63 @@ class AdamWithAdagradTables(keras.optimizers.legacy.Optimizer):
         table_learning_rate: float = 0.05,
         table_accumulator: float = 1e-6,
         weight_decay: float = 0.0,
-        name: str = "AdamWithAdagradTables",
-        **kwargs: Any,
+        dense: str = "adam",
+        clip_norm: float | None = None,
+        averaged_steps: int = 0,
+        name: str = "TableAwareOptimizer",
     ) -> None:
-        super().__init__(name, **kwargs)
+        super().__init__(name, gradient_transformers=[self._clipped] if clip_norm else None)
         self._set_hyper("learning_rate", learning_rate)
         self.table_learning_rate, self.table_accumulator = table_learning_rate, table_accumulator
-        self.weight_decay = weight_decay
+        self.weight_decay, self.dense, self.clip_norm = weight_decay, dense, clip_norm
+        self.averaged_steps = averaged_steps
+
+    def build(self, variables: Iterable[tf.Variable]) -> None:
+        """Makes the optimizer's own variables, which the first step otherwise does."""
+        self._create_all_weights(list(variables))
 
     def _create_slots(self, variables: list[tf.Variable]) -> None:
         for variable in variables:
-            if is_table(variable):
+            if is_table(variable) or self.dense == "adagrad":
                 self.add_slot(variable, "squares", keras.initializers.Constant(self.table_accumulator))
             else:
                 self.add_slot(variable, "squares")
                 self.add_slot(variable, "momentum")
+            if self.averaged_steps and not is_table(variable):
+                self.add_slot(variable, "average", lambda *_, start=variable, **__: tf.identity(start))
+
+    def _clipped(self, pairs: Pairs) -> Pairs:
+        gradients, variables = zip(*pairs, strict=True)
+        merged = [_merge_repeated_rows(each) if isinstance(each, tf.IndexedSlices) else each for each in gradients]
+        return list(zip(tf.clip_by_global_norm(merged, self.clip_norm)[0], variables, strict=True))
 
     def _prepare_local(self, device: str, dtype: tf.DType, state: dict) -> None:
         super()._prepare_local(device, dtype, state)
         step = tf.cast(self.iterations + 1, dtype)
-        state[device, dtype].update(beta1_power=_BETA_1**step, beta2_power=_BETA_2**step)
+        adam = {"beta1": _BETA_1, "beta2": _BETA_2, "epsilon": _EPSILON}
+        adam |= {"beta1_power": _BETA_1**step, "beta2_power": _BETA_2**step}
+        state[device, dtype].update(
+            adam={name: tf.convert_to_tensor(value) for name, value in adam.items()},
+            decay=tf.constant(self.weight_decay),
+            newest_share=1 / tf.minimum(step, max(self.averaged_steps, 1)),
+        )
 
     def _resource_apply_dense(self, grad: tf.Tensor, var: tf.Variable, apply_state: dict) -> tf.Operation:
-        state = apply_state[var.device, var.dtype.base_dtype]
+        state, squares = apply_state[var.device, var.dtype.base_dtype], self.get_slot(var, "squares").handle
         if self.weight_decay and "kernel" in var.name:
-            var.assign_sub(self.weight_decay * var)
-        return tf.raw_ops.ResourceApplyAdam(
-            var=var.handle,
-            m=self.get_slot(var, "momentum").handle,
-            v=self.get_slot(var, "squares").handle,
-            beta1_power=state["beta1_power"],
-            beta2_power=state["beta2_power"],
-            lr=state["lr_t"],
-            beta1=_BETA_1,
-            beta2=_BETA_2,
-            epsilon=_EPSILON,
-            grad=grad,
+            var.assign_sub(state["decay"] * var, read_value=False)
+        if self.dense == "adagrad" or is_table(var):
+            done = tf.raw_ops.ResourceApplyAdagrad(var=var.handle, accum=squares, lr=state["lr_t"], grad=grad)
+        else:
+            momentum = self.get_slot(var, "momentum").handle
+            done = tf.raw_ops.ResourceApplyAdam(
+                var=var.handle, m=momentum, v=squares, lr=state["lr_t"], grad=grad, **state["adam"]
+            )
+        if not self.averaged_steps or is_table(var):
+            return done
+        average = self.get_slot(var, "average")
+        return tf.raw_ops.ResourceApplyGradientDescent(
+            var=average.handle, alpha=state["newest_share"], delta=average - var
         )
 
     def _resource_apply_sparse(
@@ -70,51 +95,59 @@ class AdamWithAdagradTables(keras.optimizers.legacy.Optimizer):
     ) -> tf.Operation:
         if not is_table(var):
             return self._resource_apply_dense(tf.scatter_nd(indices[:, None], grad, var.shape), var, apply_state)
+        squares = self.get_slot(var, "squares").handle
         return tf.raw_ops.ResourceSparseApplyAdagrad(
-            var=var.handle,
-            accum=self.get_slot(var, "squares").handle,
-            lr=self.table_learning_rate,
-            grad=grad,
-            indices=indices,
+            var=var.handle, accum=squares, lr=self.table_learning_rate, grad=grad, indices=indices
         )
 
     def get_config(self) -> dict[str, Any]:
-        return super().get_config() | {
-            "learning_rate": self._serialize_hyperparameter("learning_rate"),
-            "table_learning_rate": self.table_learning_rate,
-            "table_accumulator": self.table_accumulator,
-            "weight_decay": self.weight_decay,
-        }
+        names = ("table_learning_rate", "table_accumulator", "weight_decay", "dense", "clip_norm", "averaged_steps")
+        own = {name: getattr(self, name) for name in names}
+        return own | {"name": self._name, "learning_rate": self._serialize_hyperparameter("learning_rate")}
 
 
-def _merge_repeated_rows(pairs: list[tuple[Any, tf.Variable]]) -> list[tuple[Any, tf.Variable]]:
+def _merge_repeated_rows(gradient: tf.IndexedSlices) -> tf.IndexedSlices:
     """A norm taken over a sparse gradient is right only once each row appears once."""
-    merged = []
-    for gradient, variable in pairs:
-        if isinstance(gradient, tf.IndexedSlices):
-            rows, places = tf.unique(gradient.indices)
-            values = tf.math.unsorted_segment_sum(gradient.values, places, tf.size(rows))
-            gradient = tf.IndexedSlices(values, rows, gradient.dense_shape)
-        merged.append((gradient, variable))
-    return merged
+    rows, places = tf.unique(gradient.indices)
+    values = tf.math.unsorted_segment_sum(gradient.values, places, tf.size(rows))
+    return tf.IndexedSlices(values, rows, gradient.dense_shape)
 
 
-def make_optimizer(settings: Training, steps_per_epoch: int = 1) -> keras.optimizers.legacy.Optimizer:
+def make_optimizer(settings: Training, steps_per_epoch: int = 1) -> TableAwareOptimizer:
     """Weight decay is spread over an epoch, so the more data there is, the less it weighs."""
-
-    def clip(pairs: list[tuple[Any, tf.Variable]]) -> list[tuple[Any, tf.Variable]]:
-        gradients, variables = zip(*_merge_repeated_rows(pairs), strict=True)
-        return list(zip(tf.clip_by_global_norm(gradients, settings.clip_norm)[0], variables, strict=True))
-
-    transformers = [clip] if settings.clip_norm else None
-    if settings.optimizer == "adagrad":
-        return keras.optimizers.legacy.Adagrad(
-            settings.learning_rate, settings.table_accumulator, gradient_transformers=transformers
-        )
-    return AdamWithAdagradTables(
+    averaged_steps = min(max(steps_per_epoch, _FEWEST_AVERAGED_STEPS), _MOST_AVERAGED_STEPS)
+    return TableAwareOptimizer(
         settings.learning_rate,
         settings.table_learning_rate,
         settings.table_accumulator,
         settings.weight_decay / steps_per_epoch,
-        gradient_transformers=transformers,
+        settings.optimizer,
+        settings.clip_norm,
+        averaged_steps if settings.average_weights else 0,
     )
+
+
+class WeightAverage(keras.callbacks.Callback):
+    """Holds the optimizer's averages in the model from an epoch's validation to the next epoch's start.
+
+    Tables are not averaged: that would touch every row at every step.
+    """
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._trained: list[tuple[tf.Variable, tf.Tensor]] = []
+
+    def on_test_begin(self, logs: Any = None) -> None:
+        optimizer = self.model.optimizer
+        if getattr(optimizer, "averaged_steps", 0) and not self._trained:
+            self._trained = [(each, tf.identity(each)) for each in self.model.trainable_weights if not is_table(each)]
+            for weight, _ in self._trained:
+                weight.assign(optimizer.get_slot(weight, "average"))
+
+    def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
+        self.on_test_begin()
+
+    def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
+        for weight, values in self._trained:
+            weight.assign(values)
+        self._trained = []

@@ -2,14 +2,11 @@
 
 from typing import Any
 
-import numpy as np
 import tensorflow as tf
 
 from tfrec.config.stages import Ranker as RankerSettings
-from tfrec.data.sampling import keep_rates
 from tfrec.features.schema import Schema
-from tfrec.layers.base import Layer, Model, Tensors
-from tfrec.layers.calibration import Calibration
+from tfrec.layers.base import Layer, LayerOrConfig, Tensors, copies_of
 from tfrec.layers.cross import LowRankCross
 from tfrec.layers.dense import MLP
 from tfrec.layers.feature_block import FeatureBlock
@@ -18,6 +15,7 @@ from tfrec.layers.position import PositionTower
 from tfrec.layers.target_attention import TargetAttention
 from tfrec.layers.tensors import as_float, per_candidate
 from tfrec.models.losses import list_loss, task_loss
+from tfrec.models.task_heads import TaskHeads
 
 HISTORY_LENGTH = 20
 MATCHED_ATTRIBUTES = ("id", "category", "brand", "shop")
@@ -63,24 +61,29 @@ class RankerInput(Layer):
         return tf.concat([per_candidate(tf.concat(request, axis=-1), pair[0]), *pair], axis=-1)
 
 
-class Ranker(Model):
+class Ranker(TaskHeads):
     """Inputs to raw logits [B, N, tasks]; `calibration` makes them probabilities. Subclasses supply `bottom`.
 
     Targets and sample weights are [B, N, tasks]. A log without tasks trains one head, by softmax over each request's
-    candidates, and its targets are [B, N]. `keep_negatives` is the rate at which the training rows were sampled.
+    candidates, and its targets are [B, N]. A `tower_layer` of your own, [M, D] to [M, any], is copied for each task in
+    place of the tower's hidden layers.
     """
 
-    def __init__(self, schema: Schema, settings: RankerSettings, keep_negatives: float = 1.0, **kwargs: Any) -> None:
-        super().__init__(**kwargs)
-        self.schema, self.settings = Schema.model_validate(schema), RankerSettings.model_validate(settings)
-        self.keep_negatives = keep_negatives
-        tasks, rates = self.schema.tasks, keep_rates(self.schema.parents, keep_negatives)
+    def __init__(
+        self,
+        schema: Schema,
+        settings: RankerSettings,
+        keep_negatives: float = 1.0,
+        tower_layer: LayerOrConfig = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(schema, keep_negatives, **kwargs)
+        self.settings, tasks = RankerSettings.model_validate(settings), len(self.schema.tasks)
         self.joined = RankerInput(self.schema, self.settings)
         self.cross = LowRankCross(self.settings.cross_rank) if self.settings.cross_rank else None
-        self.towers = [MLP(self.settings.tower, last=1) for _ in tasks]
-        self.position = PositionTower(len(tasks)) if self.schema.has_position and self.schema.labelled else None
-        self.calibration = Calibration(rates)
-        self._prior_logits = prior_logits(self.schema, rates)
+        self.tower_layer, self.own_towers = copies_of(tower_layer, tasks)
+        self.towers = [MLP([] if self.own_towers else self.settings.tower, last=1) for _ in range(tasks)]
+        self.position = PositionTower(tasks) if self.schema.has_position and self.schema.labelled else None
 
     def adapt(self, sample: Tensors) -> None:
         """Fits bins and scales on a sample of training inputs."""
@@ -96,10 +99,18 @@ class Ranker(Model):
         return self.cross(x) if self.cross else x
 
     def call(self, inputs: Tensors) -> tf.Tensor:
-        heads = [tower(hidden) for tower, hidden in zip(self.towers, self.bottom(self.crossed(inputs)), strict=True)]
+        hidden = self.bottom(self.crossed(inputs))
+        hidden = [tower(each) for tower, each in zip(self.own_towers, hidden, strict=False)] or hidden
+        heads = [tower(each) for tower, each in zip(self.towers, hidden, strict=True)]
         shape = tf.shape(inputs["pair_signals"])
-        logits = tf.reshape(tf.concat(heads, axis=1), [shape[0], shape[1], len(heads)]) + self._prior_logits
+        logits = tf.reshape(tf.concat(heads, axis=1), [shape[0], shape[1], len(heads)]) + self.prior_logits
         return logits + self.position(inputs["position"]) if self.position and "position" in inputs else logits
+
+    def probabilities(self, inputs: Tensors, outputs: tf.Tensor) -> tf.Tensor:
+        # The calibration's offsets stand in for the position term, so a row that has its position goes without them.
+        return self.calibration(
+            outputs - self.calibration.offsets if self.position and "position" in inputs else outputs
+        )
 
     def batch_loss(
         self, inputs: Tensors, targets: tf.Tensor, outputs: tf.Tensor, weights: tf.Tensor | None
@@ -107,9 +118,3 @@ class Ranker(Model):
         if not self.schema.labelled:
             return list_loss(outputs[..., 0] + inputs["log_weight"], as_float(targets))
         return task_loss(self.schema, outputs, as_float(targets), weights)
-
-
-def prior_logits(schema: Schema, rates: list[float]) -> np.ndarray:
-    """Added to the heads, so that each starts at its task's rate in the sampled rows."""
-    priors = np.array([task.prior for task in schema.tasks])
-    return (np.log(priors / (1 - priors)) - np.log(rates)).astype(np.float32)

@@ -4,9 +4,10 @@ from typing import Any
 
 import tensorflow as tf
 
-from tfrec.layers.base import Model, Tensors
+from tfrec.layers.base import Tensors
 from tfrec.layers.dense import MLP, Dense
 from tfrec.layers.numbers import Standardize
+from tfrec.models.base import Model
 from tfrec.models.losses import list_loss
 
 

@@ -5,49 +5,55 @@ from typing import Any
 import tensorflow as tf
 
 from tfrec.config.stages import Preranker
-from tfrec.data.sampling import keep_rates
 from tfrec.features.schema import Schema
-from tfrec.layers.base import MASKED, Model, Tensors
-from tfrec.layers.calibration import Calibration
+from tfrec.layers.base import MASKED, LayerOrConfig, Tensors, copies_of
 from tfrec.layers.dense import MLP, Dense
 from tfrec.layers.feature_block import FeatureBlock
 from tfrec.layers.numbers import Standardize
 from tfrec.layers.tensors import as_float
 from tfrec.models.losses import list_loss, task_loss
-from tfrec.models.ranker import prior_logits
+from tfrec.models.task_heads import TaskHeads
 
 _BINS = 8
 # Above 1, the teacher's order counts well below its first few items.
 _DISTILLATION_TEMPERATURE = 2.0
 
 
-class ThreeTower(Model):
+class ThreeTower(TaskHeads):
     """A user tower (once a request), an item tower (cached at export), a cross tower and a small upper network.
 
-    The cross tower is one narrow layer on
-    `cross_signals`; without it this is a two-tower model. Outputs are raw `logits` [B, N, tasks] and `relevance`
-    [B, N], which mirrors `RelevanceHead` and is learned from it alone.
+    The cross tower is one narrow layer on `cross_signals`; without it this is a two-tower model. Outputs are raw
+    `logits` [B, N, tasks] and `relevance` [B, N], which mirrors `RelevanceHead` and is learned from it alone. A
+    `tower_layer` of your own, [..., D] to [..., any], replaces the hidden layers of the user and the item tower.
     """
 
-    def __init__(self, schema: Schema, settings: Preranker, keep_negatives: float = 1.0, **kwargs: Any) -> None:
-        super().__init__(**kwargs)
-        self.schema, self.settings = schema, settings = (
-            Schema.model_validate(schema),
-            Preranker.model_validate(settings),
-        )
-        self.keep_negatives = keep_negatives
-        width, rates = settings.width, keep_rates(schema.parents, keep_negatives)
+    INPUTS = (
+        *(f"{group}_{kind}" for group in ("user", "scene", "item") for kind in ("codes", "numbers")),
+        *("request_signals", "cross_signals", "retrieval_signals", "prior"),
+    )
+
+    def __init__(
+        self,
+        schema: Schema,
+        settings: Preranker,
+        keep_negatives: float = 1.0,
+        tower_layer: LayerOrConfig = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(schema, keep_negatives, **kwargs)
+        self.settings = settings = Preranker.model_validate(settings)
+        schema, width = self.schema, settings.width
         self.blocks = {
             group: FeatureBlock(group, schema.fields[group], settings.embedding_dim, settings.min_count, _BINS, 1e-3)
             for group in ("user", "scene", "item")
         }
         self.signals = {name: Standardize() for name in ("request_signals", "cross_signals", "retrieval_signals")}
-        self.user_tower, self.item_tower = MLP(settings.tower, 2 * width), MLP(settings.tower, 2 * width)
+        self.tower_layer, own_towers = copies_of(tower_layer, 2)
+        self.user_tower, self.item_tower = own_towers or [MLP(settings.tower), MLP(settings.tower)]
+        self.user_output, self.item_output = Dense(2 * width), Dense(2 * width)
         self.cross_tower = Dense(width) if settings.cross_tower else None
         self.heads = Dense(len(schema.tasks), initializer="zeros")
         self.relevance_hidden, self.relevance_head = Dense(width // 2, relu=True), Dense(1, initializer="zeros")
-        self.calibration = Calibration(rates)
-        self._prior_logits = prior_logits(schema, rates)
 
     def adapt(self, sample: Tensors) -> None:
         for block in self.blocks.values():
@@ -56,13 +62,14 @@ class ThreeTower(Model):
             layer.adapt(sample[name])
 
     def item_outputs(self, items: Tensors) -> tf.Tensor:
-        return self.item_tower(self.blocks["item"](items))
+        return self.item_output(self.item_tower(self.blocks["item"](items)))
 
     def upper(self, inputs: Tensors, items: tf.Tensor) -> Tensors:
         """Everything but the item tower, whose outputs [B, N, 2 * width] come in."""
         request = [self.blocks[group](inputs) for group in ("user", "scene")]
         request += [self.signals["request_signals"](inputs["request_signals"]), tf.ones_like(items[:, 0, :1])]
-        user_sum, user_product = tf.split(self.user_tower(tf.concat(request, axis=1))[:, None], 2, axis=-1)
+        user = self.user_output(self.user_tower(tf.concat(request, axis=1)))
+        user_sum, user_product = tf.split(user[:, None], 2, axis=-1)
         item_sum, item_product = tf.split(items, 2, axis=-1)
         hidden = user_sum + item_sum + user_product * item_product
         if self.cross_tower and inputs["cross_signals"].shape[-1]:
@@ -74,7 +81,7 @@ class ThreeTower(Model):
             retrieved *= 0.0
         both = tf.concat([hidden, retrieved], axis=-1)
         correction = self.relevance_head(tf.concat([self.relevance_hidden(both), retrieved], axis=-1))[..., 0]
-        return {"logits": self.heads(hidden) + self._prior_logits, "relevance": inputs["prior"] + correction}
+        return {"logits": self.heads(hidden) + self.prior_logits, "relevance": inputs["prior"] + correction}
 
     def call(self, inputs: Tensors) -> Tensors:
         return self.upper(inputs, self.item_outputs(inputs))

@@ -5,12 +5,13 @@ import tensorflow as tf
 
 from tfrec.data.log import TRAIN, VALID
 from tfrec.data.sampling import trainable
-from tfrec.layers.base import Model, Tensors
+from tfrec.layers.base import Tensors
+from tfrec.models.task_heads import TaskHeads, task_logits
 from tfrec.pipeline.examples import Examples, capped
 from tfrec.pipeline.metrics import sigmoid
-from tfrec.pipeline.shown_rows import ToInputs, on_rows, task_logits
+from tfrec.pipeline.shown_rows import ToInputs, on_rows
 
-_MOST_ROWS = 200_000
+_MOST_ROWS = 100_000
 # How far a task's rate usually drifts from training to validation, and how many standard errors chance may explain.
 _USUAL_DRIFT, _CHANCE = 0.04, 2.0
 
@@ -31,7 +32,9 @@ def _drift(expected: np.ndarray, labels: np.ndarray) -> float:
     return gap * max(usual / (usual + noise), 1 - _CHANCE**2 * noise / max(gap**2, 1e-9))
 
 
-def calibrate(model: Model, to_inputs: ToInputs, examples: Examples, seed: int) -> None:
+def calibrate(
+    model: TaskHeads, to_inputs: ToInputs, examples: Examples, seed: int, *, follow_drift: bool = True
+) -> None:
     """The offset removes the bias that training left, follows real drift, and stands in for the position term."""
 
     def both(state: Tensors, shown: Tensors) -> tf.Tensor:
@@ -50,8 +53,9 @@ def calibrate(model: Model, to_inputs: ToInputs, examples: Examples, seed: int) 
         counted = trainable(labels, examples.schema.parents).T
         return [(logits[at, 0, task], logits[at, 1, task], labels[at, task]) for task, at in enumerate(counted)]
 
-    offsets = []
-    for (_, trained, train_labels), (served, placed, labels) in zip(by_task(TRAIN), by_task(VALID), strict=True):
+    offsets, train = [], by_task(TRAIN)
+    valid = by_task(VALID) if follow_drift else train
+    for (_, trained, train_labels), (served, placed, labels) in zip(train, valid, strict=True):
         offset = _shift_to(trained, train_labels.mean()) if train_labels.any() else 0.0
         if len(labels):
             expected = sigmoid(placed + offset)

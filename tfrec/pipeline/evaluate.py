@@ -1,6 +1,7 @@
 """Everything in a run's metrics.json."""
 
 from dataclasses import asdict
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,8 @@ from tfrec.funnel.funnel import Funnel
 from tfrec.index.build import IndexReport
 from tfrec.pipeline.evaluate_funnel import FunnelEvaluation
 from tfrec.pipeline.evaluate_ranker import evaluate_gates, evaluate_tasks
-from tfrec.pipeline.examples import Examples, capped, make_guests, traced
+from tfrec.pipeline.examples import Examples, capped, make_guests
+from tfrec.pipeline.predict import raw_logits
 from tfrec.pipeline.progress import step
 
 _EXAMPLE_QUERIES, _EXAMPLE_RESULTS = 6, PAGE // 2
@@ -42,7 +44,7 @@ def _coverage(examples: Examples, seed: int) -> dict[str, float]:
     return shares
 
 
-def _examples(funnel: Funnel, examples: Examples) -> list[dict[str, Any]]:
+def _examples(funnel: Funnel, examples: Examples, lists: FunnelEvaluation) -> list[dict[str, Any]]:
     """What a guest gets for some of the commonest queries, or for none. Item statistics are left out."""
     log, items = examples.log, funnel.inputs.catalogue.table
     asker = "user" if funnel.schema.fields["user"] else "request"
@@ -64,9 +66,7 @@ def _examples(funnel: Funnel, examples: Examples) -> list[dict[str, Any]]:
     make_guests(state)
     if funnel.schema.has_query:
         state["query"] = np.array(queries, object)
-    retriever = funnel.retriever
-    assert retriever
-    found = traced(lambda state: retriever.retrieve(state, funnel.request(state), {})[0]["rows"])(state)
+    found = lists.retrieve(state)[1]["rows"]
     shown = items.select("id", title=pl.col("title") if "title" in items else pl.lit(None))
     return [
         {"query": query, "results": shown[best[best > 0][:_EXAMPLE_RESULTS]].to_dicts()}
@@ -74,34 +74,48 @@ def _examples(funnel: Funnel, examples: Examples) -> list[dict[str, Any]]:
     ]
 
 
-def evaluate(funnel: Funnel, examples: Examples, index: IndexReport | None, split: int | None = None) -> dict[str, Any]:
-    """Measures on `split`: by default the test split, or validation if there is none."""
-    config, log, schema = funnel.config, examples.log, funnel.schema
-    if split is None:
-        split = TEST if len(log.rows(TEST)) else VALID
-    rows = log.rows(split)
-    result: dict[str, Any] = {
-        "name": config.name,
-        "split": SPLITS[split],
-        "data": {
-            "rows": {name: len(log.rows(number)) for number, name in enumerate(SPLITS)},
-            "users": log.users.height - 1,
-            "items": int(log.items["listed"].sum()),
-            "queries": log.queries.height - 1,
-        },
-        "coverage": _coverage(examples, config.seed),
-    }
-    if funnel.ranker:
-        with step("Evaluating the ranker"):
-            result["gates"] = evaluate_gates(funnel, examples, rows)
-            if schema.labelled:
-                result["tasks"] = evaluate_tasks(funnel, examples, rows)
-    if funnel.retriever and index:
-        result |= {
-            "index": asdict(index),
-            "word_weight": funnel.retriever.word_weight,
-            "examples": _examples(funnel, examples),
+class Evaluation:
+    """On `split`: by default the test split, or validation if there is none."""
+
+    def __init__(self, funnel: Funnel, examples: Examples, index: IndexReport | None, split: int | None = None) -> None:
+        self.funnel, self.examples, self._index = funnel, examples, index
+        log, config = examples.log, funnel.config
+        self._split = split if split is not None else TEST if len(log.rows(TEST)) else VALID
+        self.rows = capped(log.rows(self._split), config.evaluation.rows, config.seed)
+        self.requests = sample_requests(log, self._split, config.evaluation.requests, config.seed)
+        self.has_probabilities = bool(funnel.ranker and funnel.schema.labelled)
+        has_lists = funnel.retriever and len(self.requests)
+        self.lists = FunnelEvaluation(funnel, examples, self.requests) if has_lists else None
+
+    @cached_property
+    def _raw_logits(self) -> np.ndarray:
+        return raw_logits(self.funnel, self.examples, self.rows)
+
+    @cached_property
+    def probabilities(self) -> np.ndarray:
+        assert self.funnel.ranker
+        return self.funnel.ranker.calibration(self._raw_logits).numpy()
+
+    def metrics(self) -> dict[str, Any]:
+        funnel, examples, log = self.funnel, self.examples, self.examples.log
+        result: dict[str, Any] = {
+            "name": funnel.config.name,
+            "split": SPLITS[self._split],
+            "data": {
+                "rows": {name: int(log.within(number).sum()) for number, name in enumerate(SPLITS)},
+                "users": log.users.height - 1,
+                "items": int(log.items["listed"].sum()),
+                "queries": log.queries.height - 1,
+            },
+            "coverage": _coverage(examples, funnel.config.seed),
         }
-        if len(requests := sample_requests(log, split, config.evaluation.requests, config.seed)):
-            result["funnel"] = FunnelEvaluation(funnel, examples, requests).run()
-    return result
+        if funnel.ranker:
+            with step("Evaluating the ranker"):
+                result["gates"] = evaluate_gates(funnel, examples, self.rows)
+                if self.has_probabilities:
+                    result["tasks"] = evaluate_tasks(funnel, examples, self.rows, self._raw_logits)
+        if funnel.retriever and self._index:
+            result |= {"index": asdict(self._index), "word_weight": funnel.retriever.word_weight}
+        if self.lists:
+            result |= {"funnel": self.lists.run(), "examples": _examples(funnel, examples, self.lists)}
+        return result

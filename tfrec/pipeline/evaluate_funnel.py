@@ -3,18 +3,18 @@
 import time
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
-from tfrec.data.log import TRAIN
+from tfrec.data.log import LEARNED, TRAIN
 from tfrec.data.requests import Requests, popularity
 from tfrec.funnel.candidates import MOST_RESULTS, PAGE, keep_best
 from tfrec.funnel.funnel import Funnel
-from tfrec.index.vectors import top_rows
 from tfrec.layers.base import MASKED, Tensors
-from tfrec.layers.tensors import as_float, contains, gather_each
+from tfrec.layers.tensors import as_float
 from tfrec.pipeline import metrics
 from tfrec.pipeline.examples import Arrays, Examples, traced
 from tfrec.pipeline.progress import step
@@ -31,8 +31,9 @@ class FunnelEvaluation:
     def __init__(self, funnel: Funnel, examples: Examples, requests: Requests) -> None:
         assert funnel.retriever
         self._funnel, self._retriever, self._examples, self._requests = funnel, funnel.retriever, examples, requests
+        self.final = "ranker" if funnel.ranker else "retrieval"
         self._popularity = popularity(examples.log, TRAIN)[: len(funnel.inputs.catalogue.listed)]
-        self._retrieve, self._baselines = traced(self._retrieve_graph), traced(self._baselines_graph)
+        self.retrieve, self._baselines = traced(self._retrieve_graph), traced(self._baselines_graph)
         self._refine = traced(self._refine_graph)
         self._prerank, self._rank = (
             traced(lambda *batch, stage=stage: stage(*batch, {})["score"]) for stage in (funnel.prerank, funnel.rank)
@@ -53,21 +54,18 @@ class FunnelEvaluation:
             # A keyword engine would show popular items for a query that is empty or matches nothing.
             unmatched = tf.reduce_max(words, axis=1, keepdims=True) <= 0
             scores |= {"bm25": tf.where(unmatched, scores["popularity"], words), "vectors": vectors}
-        excluded, lists = self._retriever.narrowing.excluded(state, request, {}), {}
-        for name, values in scores.items():
-            rows = top_rows(
-                tf.where(self._retriever.narrowing.allowed({}), values, MASKED), MOST_RESULTS + tf.shape(excluded)[1]
-            )
-            lists[name] = top_rows(
-                tf.where(contains(excluded, rows), MASKED, gather_each(values, rows)), MOST_RESULTS, rows
-            )
-        return lists
+        narrowing = self._retriever.narrowing
+        allowed, excluded = narrowing.allowed({}), narrowing.excluded(state, request, {})
+        return {
+            name: self._retriever.best_of(tf.where(allowed, values, MASKED), excluded, MOST_RESULTS)
+            for name, values in scores.items()
+        }
 
     def batches(self, times: np.ndarray) -> Iterator[tuple[np.ndarray, Arrays, Arrays, Arrays]]:
         """The first requests, one for each time: their places, state, model inputs and retrieved candidates."""
         rows = self._requests.rows[: len(times)]
         for places, state, partition in self._examples.replayed(rows, times, _REQUESTS_AT_ONCE):
-            request, retrieved = self._retrieve(state)
+            request, retrieved = self.retrieve(state)
             statistics = partition.read(rows[places], times[places], retrieved["rows"])
             yield places, state, request, retrieved | {"statistics": statistics}
 
@@ -83,6 +81,11 @@ class FunnelEvaluation:
                 progress.advance(len(places))
         return {name: np.concatenate(rows)[np.argsort(np.concatenate(order))] for name, rows in parts.items()}
 
+    @cached_property
+    def live(self) -> Arrays:
+        """The lists with each request's own state."""
+        return self.lists("Evaluating the funnel", self._examples.times(self._requests.rows), baselines=True)
+
     def _measures(self, rows: np.ndarray) -> dict[str, Any]:
         found, totals = metrics.hits(rows, self._requests.wanted), self._requests.totals
         depths = [k for k in (PAGE, 100, 1000) if k == PAGE or k <= rows.shape[1]]
@@ -95,10 +98,11 @@ class FunnelEvaluation:
     def _slices(self) -> Arrays:
         """Which requests have a user, a wanted item or a query that training has (almost) not seen."""
         log, schema, rows = self._examples.log, self._funnel.schema, self._requests.rows
-        train = log.events[log.rows(TRAIN)].unique("request")
+        trained = log.rows(LEARNED)
+        trained = trained[log.column("request")[trained] == trained]
 
         def requests_in_training(role: str) -> np.ndarray:
-            return np.bincount(train[role].to_numpy(), minlength=log.column(role).max() + 1)[log.column(role)[rows]]
+            return np.bincount(log.column(role)[trained], minlength=log.column(role).max() + 1)[log.column(role)[rows]]
 
         wanted = self._requests.wanted
         slices = {"new items": ((self._popularity[wanted] == 0) & (wanted > 0)).any(axis=1)}
@@ -128,7 +132,7 @@ class FunnelEvaluation:
     def _milliseconds(self) -> dict[str, float]:
         """Medians for one request, called from Python."""
         _, state, request, retrieved = next(self.batches(self._examples.times(self._requests.rows[:1])))
-        calls: dict[str, tuple] = {"retrieval": (self._retrieve, state)}
+        calls: dict[str, tuple] = {"retrieval": (self.retrieve, state)}
         if self._funnel.preranker:
             calls["preranker"] = (self._prerank, request, retrieved)
             retrieved = {name: values[:, : self._funnel.config.preranker.keep] for name, values in retrieved.items()}
@@ -146,11 +150,10 @@ class FunnelEvaluation:
 
     def run(self) -> dict[str, Any]:
         requests, times = self._requests, self._examples.times(self._requests.rows)
-        lists = self.lists("Evaluating the funnel", times, baselines=True)
+        lists, final = self.live, self.final
         gains = {
             name: metrics.ndcg(metrics.hits(rows, requests.wanted), requests.totals) for name, rows in lists.items()
         }
-        final = "ranker" if self._funnel.ranker else "retrieval"
         result = {
             "requests": len(requests),
             "final": final,

@@ -10,20 +10,18 @@ from tfrec.layers.gate import polarisation
 from tfrec.models.mmoe import MMoE
 from tfrec.pipeline import metrics
 from tfrec.pipeline.examples import Examples, capped
-from tfrec.pipeline.predict import raw_logits
 from tfrec.pipeline.shown_rows import on_rows
 
 _GATE_ROWS = 4096
 
 
-def evaluate_tasks(funnel: Funnel, examples: Examples, rows: np.ndarray) -> dict[str, Any]:
+def evaluate_tasks(funnel: Funnel, examples: Examples, rows: np.ndarray, raw: np.ndarray) -> dict[str, Any]:
     """Each task's measures over all these rows; a conditional task's over those where its parent happened.
 
     GAUC groups by request if the log has them, else by query, else by user.
     """
     assert funnel.ranker
     events = funnel.config.events
-    raw = raw_logits(funnel, examples, rows)
     p, labels = funnel.ranker.calibration(raw).numpy(), examples.labels[rows]
     role = next((role for role in ("request", "query", "user") if getattr(events, role)), None)
     groups = examples.log.column(role)[rows] if role else None

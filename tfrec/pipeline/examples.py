@@ -16,9 +16,6 @@ from tfrec.funnel.inputs import Inputs
 from tfrec.layers.field_encoder import FieldEncoder
 
 Arrays = dict[str, np.ndarray]
-# Rows are shuffled within blocks of this many, so that a step reads from a part of the files that fits in memory.
-_SHUFFLE_BLOCK = 2_000_000
-_BATCHES_SORTED_TOGETHER = 16
 # In tensors whose names end so, the last axis holds features and has a fixed size.
 _FEATURE_AXES = ("codes", "numbers", "statistics", "signals", "vector")
 
@@ -82,7 +79,7 @@ class Examples:
         self, rows: np.ndarray, times: np.ndarray, size: int
     ) -> Iterator[tuple[np.ndarray, Arrays, Partition]]:
         """Batches of requests as of any times: their places in `rows`, their state, and where to read candidates'."""
-        for partition in self.prepared.replay(with_test=self._with_test(rows)).partitions():
+        for partition in self.prepared.replay(with_test=self._with_test(rows)).partitions(int(times.min())):
             for places in in_batches(partition.holds(times), size):
                 state = self.state(rows[places], times[places], HISTORY_KEPT)
                 yield places, state | {"statistics": partition.read(rows[places], times[places])}, partition
@@ -97,21 +94,6 @@ def make_guests(state: Arrays, chosen: np.ndarray | slice = slice(None)) -> None
 
 def in_batches(rows: np.ndarray, size: int) -> list[np.ndarray]:
     return [rows[start : start + size] for start in range(0, len(rows), size)]
-
-
-def shuffled_batches(
-    count: int, size: int, rng: np.random.Generator, lengths: np.ndarray | None = None
-) -> list[np.ndarray]:
-    """One epoch of places. With `lengths`, a batch gets rows of about one length, so that little of it is padding."""
-    batches = []
-    for start in rng.permutation(np.arange(0, count, _SHUFFLE_BLOCK)):
-        places = start + rng.permutation(min(_SHUFFLE_BLOCK, count - start))
-        if lengths is not None:
-            groups = in_batches(places, size * _BATCHES_SORTED_TOGETHER)
-            places = np.concatenate([group[np.argsort(lengths[group], kind="stable")] for group in groups])
-        block = in_batches(places, size)
-        batches += [block[at] for at in rng.permutation(len(block))]
-    return batches
 
 
 def capped(rows: np.ndarray, most: int, seed: int) -> np.ndarray:
@@ -144,9 +126,3 @@ def traced(function: Callable[..., Any]) -> Callable[..., Any]:
         return tf.nest.map_structure(np.asarray, graph(*batch))
 
     return run
-
-
-def dataset(batches: Callable[[], Iterator[tuple]], to_inputs: Callable[..., tuple]) -> tf.data.Dataset:
-    """NumPy batches, turned into model inputs in the graph, ahead of the training step."""
-    data = tf.data.Dataset.from_generator(batches, output_signature=specs(next(batches())))
-    return data.map(tf.autograph.experimental.do_not_convert(to_inputs)).prefetch(2)

@@ -9,8 +9,8 @@ from tfrec.export.signatures import Signatures
 from tfrec.funnel.funnel import Funnel
 from tfrec.layers.base import Tensors
 from tfrec.layers.tensors import contains
+from tfrec.pipeline.loaded_run import LoadedRun
 from tfrec.pipeline.recommend import titles
-from tfrec.pipeline.steps import LoadedRun
 
 
 def _places(rows: np.ndarray, among: tf.Tensor) -> list[int]:
@@ -58,8 +58,9 @@ def explain_request(
     loaded: LoadedRun, user: str, query: str, k: int, item: str | None
 ) -> tuple[pl.DataFrame, str | None]:
     """A row for each result, and a sentence on `item`. The channels named had the item in their own top."""
-    funnel, retriever = loaded.funnel, loaded.funnel.retriever
-    assert retriever and loaded.index
+    funnel, _ = loaded.published
+    retriever = funnel.retriever
+    assert retriever
     state, read = Signatures(funnel, loaded.snapshot).state(
         {"user_id": tf.constant([user]), "query": tf.constant([query])}
     )

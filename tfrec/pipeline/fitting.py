@@ -1,122 +1,138 @@
-"""Keras `fit` with weight averaging, and early stopping on any validation score."""
+"""Keras `fit` with early stopping on any validation score, on one device or a cluster, resumable after a kill."""
 
 import math
 from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import numpy as np
-import tensorflow as tf
 import tf_keras as keras
 
 from tfrec.config.stages import Training
 from tfrec.errors import UserError
+from tfrec.models.base import Model
 from tfrec.models.optimizer import is_table, make_optimizer
+from tfrec.pipeline.batches import Batches
+from tfrec.pipeline.checkpoint import Checkpoint, Curve, Progress
+from tfrec.pipeline.cluster import Cluster
 from tfrec.pipeline.progress import Step, step
 
-_AVERAGED_STEPS, _AVERAGE_EVERY = 100, 4
 _FEWEST_STEPS_PER_ROUND, _MOST_STEPS_PER_ROUND = 24, 5000
-# A small log gets smaller batches, so that an epoch is still this many updates.
-_FEWEST_STEPS_PER_EPOCH, _SMALLEST_BATCH = 32, 64
+# A round is a whole number of calls from Python, each of this many steps.
+_STEPS_PER_CALL = 4
 _MIN_GAIN, _ABSURD_LOSS = 1e-3, 1e4
+# Full rates would shake a trained model, whose optimizer has forgotten how far each row had settled.
+_WARM_RATE = 0.3
+Score = Callable[[], float]
 
 
-def batch_size(settings: Training, rows: int) -> int:
-    return min(settings.batch_size, max(_SMALLEST_BATCH, rows // _FEWEST_STEPS_PER_EPOCH))
+class _Rounds(keras.callbacks.Callback):
+    """Scores `local` after each round, notes the best weights, stops when that stalls, and keeps a checkpoint."""
 
-
-class WeightAverage(keras.callbacks.Callback):
-    """Keeps a moving average of the dense weights, and holds it in the model from an epoch's end to the next's start.
-
-    Tables are left out: averaging them would touch every row at every step.
-    """
-
-    def __init__(self, decay: float) -> None:
+    def __init__(self, fit: "_Fit", progress: Progress, epochs_per_round: float, bar: Step) -> None:
         super().__init__()
-        self._decay, self._supports_tf_logs = decay, True
-        self._weights: list[tf.Variable] = []
-        self._trained: list[np.ndarray] = []
-
-    def _update(self) -> None:
-        self._mass.assign(self._decay * self._mass + 1)
-        for total, weight in zip(self._totals, self._weights, strict=True):
-            total.assign(self._decay * total + weight)
-
-    def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
-        if not self._weights:
-            self._weights = [weight for weight in self.model.trainable_weights if not is_table(weight)]
-            self._totals, self._mass = [tf.Variable(tf.zeros_like(each)) for each in self._weights], tf.Variable(0.0)
-            self._update_graph = tf.function(self._update, autograph=False)
-        if (batch + 1) % _AVERAGE_EVERY == 0:
-            self._update_graph()
-
-    def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
-        self._trained = [weight.numpy() for weight in self._weights]
-        for weight, total in zip(self._weights, self._totals, strict=True):
-            weight.assign(total / self._mass)
+        self._fit, self._progress, self._epochs_per_round, self._bar = fit, progress, epochs_per_round, bar
 
     def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
-        for weight, values in zip(self._weights, self._trained, strict=True):
-            weight.assign(values)
-
-
-class _KeepBest(keras.callbacks.Callback):
-    """Scores the model before training and after each round, stops when that stalls, and restores the best."""
-
-    def __init__(self, score: Callable[[], float], patience: int, epochs_per_round: float, progress: Step) -> None:
-        super().__init__()
-        self._score, self._patience, self._epochs_per_round, self._progress = (
-            score,
-            patience,
-            epochs_per_round,
-            progress,
-        )
-        self._supports_tf_logs = True
-        self.curve: list[dict[str, float | None]] = []
-
-    def on_train_begin(self, logs: Any = None) -> None:
-        self.best = self._last_gain = self._score()
-        self._best_weights, self._stalled = self.model.get_weights(), 0
-        self.curve.append({"epoch": 0.0, "loss": None, "validation": self.best})
-
-    def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
-        self._progress.advance()
+        self._fit.checkpoint.save_if_due(self._progress, self.model)
 
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
-        loss, score = float(logs["loss"]), self._score()
+        fit, progress = self._fit, self._progress
+        fit.cluster.fetch(self.model, fit.model)
+        loss, score = float(logs["loss"]), fit.score()
         # Some ReLU kernels turn NaN into 0, so a ruined model can still give a finite loss.
-        finite = all(np.isfinite(weight).all() for weight in self.model.trainable_weights if not is_table(weight))
+        finite = all(np.isfinite(weight).all() for weight in fit.model.trainable_weights if not is_table(weight))
         if not (finite and loss < _ABSURD_LOSS and math.isfinite(score)):
-            raise UserError(f"Training {self.model.name} diverged, so nothing was published. Lower its learning_rate.")
-        self.curve.append({"epoch": (epoch + 1) * self._epochs_per_round, "loss": loss, "validation": score})
-        if score > self.best:
-            self.best, self._best_weights = score, self.model.get_weights()
-        self._stalled += 1
-        if score > self._last_gain + _MIN_GAIN * abs(self._last_gain):
-            self._last_gain, self._stalled = score, 0
-        self.model.stop_training = self._stalled >= self._patience
-        self._progress.note = f"validation {self.best:.4f} in {self.curve[-1]['epoch']:.3g} epochs"
+            raise UserError(f"Training {fit.model.name} diverged, so nothing was published. Lower its learning_rate.")
+        progress.curve.append({"epoch": (epoch + 1) * self._epochs_per_round, "loss": loss, "validation": score})
+        if fit.validation and score > progress.best:
+            progress.best, progress.best_weights = score, fit.model.get_weights()
+        progress.stalled += 1
+        if score > progress.last_gain + _MIN_GAIN * abs(progress.last_gain):
+            progress.last_gain, progress.stalled = score, 0
+        if fit.validation:
+            self.model.stop_training = progress.stalled >= fit.settings.patience
+            self._bar.note = f"validation {progress.best:.4f} in {progress.curve[-1]['epoch']:.3g} epochs"
+        self._bar.advance()
 
-    def on_train_end(self, logs: Any = None) -> None:
-        self.model.set_weights(self._best_weights)
+
+@dataclass
+class _Fit:
+    model: Model
+    batches: Batches
+    settings: Training
+    validation: Score | None
+    cluster: Cluster
+    checkpoint: Checkpoint
+
+    def score(self) -> float:
+        return self.cluster.agreed(self.validation()) if self.validation else 0.0
+
+    def run(self, title: str, callbacks: list) -> Curve:
+        per_epoch = self.batches.shuffle.steps_per_epoch
+        steps = np.clip(per_epoch, _FEWEST_STEPS_PER_ROUND if self.validation else 1, _MOST_STEPS_PER_ROUND)
+        rounds = math.ceil(self.settings.epochs * per_epoch / steps)
+        steps = _STEPS_PER_CALL * math.ceil(min(steps, self.settings.epochs * per_epoch / rounds) / _STEPS_PER_CALL)
+        with step(title, rounds) as bar:
+            progress = self.checkpoint.progress()
+            data = self.cluster.data(self.batches, progress.rounds * steps if progress else 0, rounds * steps)
+            if not self.model.built:
+                self.model.build_for(self.batches.dataset().element_spec[0])
+            if progress is None:
+                start = self.score()
+                weights = self.model.get_weights() if self.validation else []
+                progress = Progress([{"epoch": 0.0, "loss": None, "validation": start}], start, start, weights)
+            if not progress.finished:
+                bar.advance(progress.rounds)
+                with self.cluster.scope():
+                    trainee = self.cluster.place(self.model)
+                    trainee.compile(make_optimizer(self.settings, per_epoch), steps_per_execution=_STEPS_PER_CALL)
+                    trainee.optimizer.build(trainee.trainable_weights)
+                self.checkpoint.restore(trainee)
+                own = [_Rounds(self, progress, steps / per_epoch, bar), *callbacks]
+                trainee.fit(
+                    data, epochs=rounds, initial_epoch=progress.rounds, steps_per_epoch=steps, callbacks=own, verbose=0
+                )
+                # The optimizer's slots are as large as the model, and would be saved with it.
+                trainee.optimizer = trainee.train_function = trainee.train_tf_function = None
+                progress.finished, progress.best_weights = True, progress.best_weights or self.model.get_weights()
+                self.checkpoint.save(progress)
+            self.model.set_weights(progress.best_weights)
+        return progress.curve
 
 
-def fit(
-    title: str,
-    model: keras.Model,
-    data: tf.data.Dataset,
-    steps_per_epoch: int,
-    settings: Training,
-    score: Callable[[], float],
-) -> list[dict[str, float | None]]:
-    """Trains on endless `data` and leaves the weights with the highest `score`. Returns the learning curve."""
-    steps = np.clip(steps_per_epoch, _FEWEST_STEPS_PER_ROUND, _MOST_STEPS_PER_ROUND)
-    steps = _AVERAGE_EVERY * math.ceil(steps / _AVERAGE_EVERY)
-    rounds = math.ceil(settings.epochs * steps_per_epoch / steps)
-    model.compile(make_optimizer(settings, steps_per_epoch))
-    with step(title, rounds * steps) as progress:
-        best = _KeepBest(score, settings.patience, steps / steps_per_epoch, progress)
-        average = [WeightAverage(1 - _AVERAGE_EVERY / min(_AVERAGED_STEPS, steps))] if settings.average_weights else []
-        model.fit(data, epochs=rounds, steps_per_epoch=steps, callbacks=[*average, best], verbose=0)
-    # The optimizer's slots are as large as the model, and would be saved with it.
-    model.optimizer = model.train_function = model.train_tf_function = None
-    return best.curve
+@dataclass
+class Fitter:
+    """How one training's fits are run.
+
+    Attributes:
+        checkpoints: A folder in which fits keep their state, and from which they resume.
+        warm: The models were trained before, so their bins and scales stay, and they learn more gently.
+        validate: Without it, each fit is one pass over its data.
+        suffix: Follows each title in the progress lines.
+    """
+
+    cluster: Cluster = field(default_factory=Cluster)
+    checkpoints: Path | None = None
+    warm: bool = False
+    validate: bool = True
+    suffix: str = ""
+    callbacks: list[keras.callbacks.Callback] = field(default_factory=list)
+
+    def fit(
+        self, title: str, model: Model, batches: Batches, settings: Training, score: Score, *, spread: bool = True
+    ) -> Curve:
+        """Leaves the weights with the highest `score`. Only what is worth it is `spread` over the cluster."""
+        changes = {} if self.validate else {"epochs": 1}
+        if self.warm:
+            changes |= {name: _WARM_RATE * getattr(settings, name) for name in ("learning_rate", "table_learning_rate")}
+        file = self.checkpoints and self.checkpoints / f"{title.lower().replace(' ', '-')}.npz"
+        return _Fit(
+            model,
+            batches,
+            settings.model_copy(update=changes),
+            score if self.validate else None,
+            self.cluster if spread else Cluster(),
+            Checkpoint(file, write=self.cluster.is_chief),
+        ).run(title + self.suffix, self.callbacks)

@@ -10,10 +10,11 @@ from tfrec.pipeline.examples import Examples, capped, traced
 _TUNING_QUERIES = 200
 
 
-def add_index(funnel: Funnel, examples: Examples) -> IndexReport:
+def add_index(funnel: Funnel, examples: Examples) -> IndexReport | None:
     """Tunes it on validation requests, or on training requests if there are none."""
     retriever, settings, log = funnel.retriever, funnel.config.retrieval, examples.log
-    assert retriever
+    if retriever is None:
+        return None
 
     def queries() -> np.ndarray:
         rows = log.rows(VALID) if len(log.rows(VALID)) else log.rows(TRAIN)

@@ -39,9 +39,13 @@ def auc(labels: np.ndarray, scores: np.ndarray) -> float | None:
     return gauc(labels, scores, np.zeros(len(labels), np.int8))
 
 
-def log_loss(labels: np.ndarray, p: np.ndarray) -> float:
+def log_losses(labels: np.ndarray, p: np.ndarray) -> np.ndarray:
     p = np.clip(p.astype(np.float64), 1e-7, 1 - 1e-7)
-    return float(-np.mean(np.log(np.where(labels == 1, p, 1 - p))))
+    return -np.log(np.where(labels == 1, p, 1 - p))
+
+
+def log_loss(labels: np.ndarray, p: np.ndarray) -> float:
+    return float(log_losses(labels, p).mean())
 
 
 def reliability(labels: np.ndarray, p: np.ndarray) -> list[dict[str, float]]:

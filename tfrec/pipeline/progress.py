@@ -27,4 +27,4 @@ def step(title: str, total: int | None = None) -> Iterator[Step]:
     with Progress(*columns, note, console=console, transient=True, disable=not console.is_terminal) as progress:
         current = Step(progress, title, total)
         yield current
-    console.print(f"{title:<34}{time.monotonic() - start:6.1f} s  {current.note}".rstrip(), soft_wrap=True)
+    console.print(f"{title:<36}{time.monotonic() - start:6.1f} s  {current.note}".rstrip(), soft_wrap=True)

@@ -1,7 +1,6 @@
-"""Training, predicting and calibrating on the rows that were shown. Both ranking stages use this."""
+"""Training and predicting on the rows that were shown. Both ranking stages use this."""
 
-import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 import numpy as np
 import tensorflow as tf
@@ -10,76 +9,71 @@ from tfrec.config import Config
 from tfrec.config.stages import Training
 from tfrec.data.log import TRAIN, VALID
 from tfrec.data.sampling import head_weights, sample_rows, trainable
-from tfrec.layers.base import Model, Tensors
+from tfrec.layers.base import Tensors
+from tfrec.models.task_heads import TaskHeads, task_logits
 from tfrec.pipeline import metrics
-from tfrec.pipeline.examples import Arrays, Examples, capped, dataset, in_batches, shuffled_batches, traced
-from tfrec.pipeline.fitting import batch_size, fit
+from tfrec.pipeline.batches import Batches, Shuffle, batch_size
+from tfrec.pipeline.examples import Examples, capped, in_batches, traced
 
 ToInputs = Callable[[Tensors, Tensors], Tensors]
-_PREDICTED_AT_ONCE, _ADAPTED_ON, _VALIDATED_ON = 4096, 50_000, 100_000
+PREDICTED_AT_ONCE = 4096
+_ADAPTED_ON, _VALIDATED_ON = 50_000, 100_000
 # Retrieved candidates have no per-candidate columns, so training sometimes hides them.
 _HIDDEN_CANDIDATE_COLUMNS = 0.1
 
 
-def on_rows(
-    function: Callable[[Tensors, Tensors], tf.Tensor], examples: Examples
-) -> Callable[[np.ndarray], np.ndarray]:
+def on_rows(function: Callable[[Tensors, Tensors], tf.Tensor | Tensors], examples: Examples) -> Callable:
     """Turns a function of state and shown candidates into one of event rows."""
     run = traced(function)
 
-    def apply(rows: np.ndarray) -> np.ndarray:
-        return np.concatenate(
-            [run(examples.state(part), examples.shown(part)) for part in in_batches(rows, _PREDICTED_AT_ONCE)]
-        )
+    def apply(rows: np.ndarray) -> np.ndarray | Tensors:
+        parts = [run(examples.state(part), examples.shown(part)) for part in in_batches(rows, PREDICTED_AT_ONCE)]
+        return tf.nest.map_structure(lambda *arrays: np.concatenate(arrays), *parts)
 
     return apply
 
 
-def adapt(model: Model, to_inputs: ToInputs, examples: Examples, seed: int) -> None:
-    rows = capped(examples.log.rows(TRAIN), _ADAPTED_ON, seed)
-
+def adapt(model: TaskHeads, to_inputs: ToInputs, examples: Examples, seed: int) -> None:
     def numbers(state: Tensors, shown: Tensors) -> Tensors:
-        return {
-            name: values for name, values in to_inputs(state, shown).items() if name.endswith(("numbers", "signals"))
-        }
+        return {name: each for name, each in to_inputs(state, shown).items() if name.endswith(("numbers", "signals"))}
 
-    run = traced(numbers)
-    parts = [run(examples.state(part), examples.shown(part)) for part in in_batches(rows, _PREDICTED_AT_ONCE)]
-    model.adapt({name: np.concatenate([part[name] for part in parts]) for name in parts[0]})
+    model.adapt(on_rows(numbers, examples)(capped(examples.log.rows(TRAIN), _ADAPTED_ON, seed)))
 
 
-def task_logits(outputs: tf.Tensor | Tensors) -> tf.Tensor:
-    return outputs["logits"] if isinstance(outputs, dict) else outputs
+def labelled_batches(
+    to_inputs: ToInputs, examples: Examples, settings: Training, config: Config, row_weights: np.ndarray | None = None
+) -> Batches:
+    """The training rows, with negatives sampled afresh in each epoch. `row_weights` has one for every event row."""
+    keep, train = config.sampling.keep_negatives, examples.log.rows(TRAIN)
+    share = keep + (1 - keep) * float(examples.labels[train].any(axis=1).mean()) if keep < 1 else 1.0
+
+    def sampled(places: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        return places[sample_rows(examples.labels[train[places]], keep, rng)] if keep < 1 else places
+
+    def gather(places: np.ndarray, rng: np.random.Generator) -> tuple:
+        rows = train[np.sort(places)]
+        shown, labels = examples.shown(rows), examples.labels[rows]
+        hidden = rng.random(len(rows)) < _HIDDEN_CANDIDATE_COLUMNS
+        shown["candidate_codes"][hidden], shown["candidate_numbers"][hidden] = 0, np.nan
+        weights = head_weights(labels, examples.schema.parents, keep)
+        weights *= 1 if row_weights is None else row_weights[rows, None]
+        return examples.state(rows), shown, labels[:, None], weights[:, None]
+
+    shuffle = Shuffle(len(train), batch_size(settings, share * len(train)), config.seed, sampled, share)
+    return Batches(shuffle, gather, lambda state, shown, *rest: (to_inputs(state, shown), *rest))
 
 
-def fit_on_labels(
-    title: str, model: Model, to_inputs: ToInputs, examples: Examples, settings: Training, config: Config
-) -> list:
-    """Validation is the mean over tasks of the share of log loss saved against the task's mean, on unsampled rows."""
-    schema, keep = examples.schema, config.sampling.keep_negatives
-    train, valid = examples.log.rows(TRAIN), capped(examples.log.rows(VALID), _VALIDATED_ON, config.seed)
-    positives = int(examples.labels[train].any(axis=1).sum())
-    expected = math.ceil(positives + keep * (len(train) - positives))
-    size = batch_size(settings, expected)
-
-    def batches() -> Iterator[tuple[Arrays, Arrays, np.ndarray, np.ndarray]]:
-        rng = np.random.default_rng(config.seed)
-        while True:
-            kept = train[sample_rows(examples.labels[train], keep, rng)]
-            for places in shuffled_batches(len(kept), size, rng):
-                rows = np.sort(kept[places])
-                shown, labels = examples.shown(rows), examples.labels[rows]
-                hidden = rng.random(len(rows)) < _HIDDEN_CANDIDATE_COLUMNS
-                shown["candidate_codes"][hidden], shown["candidate_numbers"][hidden] = 0, np.nan
-                # A short last batch must not count as much as a full one.
-                weights = head_weights(labels, schema.parents, keep) * np.float32(len(rows) / size)
-                yield examples.state(rows), shown, labels[:, None], weights[:, None]
-
-    predict = on_rows(
-        lambda state, shown: model.calibration(task_logits(model(to_inputs(state, shown))))[:, 0], examples
-    )
+def label_score(model: TaskHeads, to_inputs: ToInputs, examples: Examples, seed: int) -> Callable[[], float]:
+    """The mean over tasks of the share of log loss saved against the task's mean, on validation rows."""
+    schema, valid = examples.schema, capped(examples.log.rows(VALID), _VALIDATED_ON, seed)
     labels = examples.labels[valid]
     counted = trainable(labels, schema.parents)
+
+    def probabilities(state: Tensors, shown: Tensors) -> tf.Tensor:
+        inputs = to_inputs(state, shown)
+        return model.probabilities(inputs, task_logits(model(inputs)))[:, 0]
+
+    predict = on_rows(probabilities, examples)
 
     def score() -> float:
         p, gains, weights = predict(valid), [], []
@@ -90,5 +84,4 @@ def fit_on_labels(
                 weights.append(task.weight)
         return float(np.average(gains, weights=weights)) if gains else 0.0
 
-    data = dataset(batches, lambda state, shown, targets, weights: (to_inputs(state, shown), targets, weights))
-    return fit(title, model, data, math.ceil(expected / size), settings, score)
+    return score

@@ -1,76 +1,98 @@
-"""Trains the stages in order. No test row is read."""
+"""Trains the stages in order."""
+
+from collections.abc import Collection
 
 import numpy as np
 import tf_keras as keras
 
 from tfrec.config import Config
-from tfrec.data.log import SPLITS, TRAIN, VALID
+from tfrec.data.log import TRAIN
 from tfrec.data.prepared import Prepared
-from tfrec.data.requests import sample_requests
-from tfrec.errors import UserError
+from tfrec.data.requests import positive_rows
 from tfrec.funnel.catalogue import table_text
 from tfrec.funnel.funnel import Funnel
-from tfrec.layers.lookup import string_tensor
-from tfrec.layers.tokenizer import Vocabulary
-from tfrec.layers.vocabulary import learn_vocabulary
+from tfrec.funnel.inputs import Inputs
+from tfrec.layers.lookup import fingerprint, string_tensor
+from tfrec.layers.vocabulary import extend_vocabulary, learn_vocabulary
 from tfrec.pipeline.examples import Examples
+from tfrec.pipeline.fitting import Fitter
 from tfrec.pipeline.indexing import add_index
 from tfrec.pipeline.progress import step
 from tfrec.pipeline.repeatable import repeatable
-from tfrec.pipeline.retrieved_lists import Lists, sample_lists
-from tfrec.pipeline.train_preranker import train_preranker
+from tfrec.pipeline.train_preranker import distil_preranker, train_preranker
 from tfrec.pipeline.train_ranker import train_matcher, train_ranker
 from tfrec.pipeline.train_relevance import train_relevance
-from tfrec.pipeline.train_retrieval import train_retrieval
-from tfrec.pipeline.trained import Trained, add_retrieval, make_inputs
+from tfrec.pipeline.train_retrieval import choose_word_weight, train_retrieval
+from tfrec.pipeline.trained import Terms, Trained, add_retrieval, make_inputs
+from tfrec.pipeline.workbench import Workbench
 
-_HELD_OUT_PAIRS, _TRAINING_PAIRS = 800_000, 400_000
 
-
-def learn_terms(prepared: Prepared) -> Vocabulary | None:
+def learn_terms(prepared: Prepared, earlier: Terms | None = None) -> Terms | None:
+    """From the catalogue and the training queries. Terms of an `earlier` run keep their ids."""
     log, schema = prepared.log, prepared.schema
     if not schema.has_text:
         return None
-    asked = log.queries["id"][np.unique(log.column("query")[log.rows(TRAIN)])]
-    return learn_vocabulary(table_text(schema, log.items.filter(~log.items["in_test_only"])), string_tensor(asked))
+    texts = table_text(schema, log.items.filter(~log.items["in_test_only"]))
+    asked = string_tensor(log.queries["id"][np.unique(log.column("query")[log.rows(TRAIN)])])
+    vocabulary = extend_vocabulary(earlier.covering(texts), asked) if earlier else learn_vocabulary(texts, asked)
+    return Terms(vocabulary, np.unique(fingerprint(texts)))
 
 
-def _retrieved_lists(funnel: Funnel, examples: Examples, split: int, title: str, pairs: int) -> list[Lists]:
-    """About `pairs` candidates in all: a few requests get long lists, and many get short ones."""
-    requests = sample_requests(examples.log, split, funnel.config.ranker.requests, funnel.config.seed)
-    if not len(requests):
-        raise UserError(f"Ranking after retrieval needs {SPLITS[split]} rows that are positives of the first task.")
-    return sample_lists(title, funnel, examples, requests, min(max(pairs // len(requests), 16), 128))
+def set_up(
+    config: Config, prepared: Prepared, fitter: Fitter, trained: Trained | None = None, inputs: Inputs | None = None
+) -> Workbench:
+    """With new models, unless `trained` ones are given."""
+    keras.utils.set_random_seed(config.seed)
+    with step("Encoding features"):
+        trained = trained or Trained.untrained(config, prepared, learn_terms(prepared))
+        inputs = inputs or make_inputs(config, prepared, trained.terms, with_test=False)
+        return Workbench(config, prepared, trained, Funnel(config, inputs), Examples(prepared, inputs), fitter)
 
 
-def held_out_lists(funnel: Funnel, examples: Examples) -> list[Lists]:
-    return _retrieved_lists(funnel, examples, VALID, "Retrieving for held-out requests", _HELD_OUT_PAIRS)
+def _retrieval_stage(bench: Workbench, fitted: bool) -> None:
+    if not fitted:
+        train_retrieval(bench)
+    choose_word_weight(bench)
+    add_retrieval(bench.funnel, bench.trained, bench.prepared)
+    if "relevance" in bench.trained.models:
+        bench.index = add_index(bench.funnel, bench.examples)
+
+
+def _ranker_stage(bench: Workbench, fitted: bool) -> None:
+    models, funnel = bench.trained.models, bench.funnel
+    train_ranker(bench, fitted=fitted)
+    funnel.ranker = models["ranker"]
+    if "matcher" in models:
+        train_matcher(bench)
+        funnel.matcher = models["matcher"]
+    if "relevance" in models:
+        train_relevance(bench)
+        funnel.relevance = models["relevance"]
+
+
+def _preranker_stage(bench: Workbench, fitted: bool) -> None:
+    if not fitted:
+        train_preranker(bench)
+    distil_preranker(bench)
+    bench.funnel.set_preranker(bench.trained.models["preranker"])
+
+
+STAGES = {"retrieval": _retrieval_stage, "ranker": _ranker_stage, "preranker": _preranker_stage}
 
 
 @repeatable()
-def train(config: Config, prepared: Prepared) -> Trained:
-    keras.utils.set_random_seed(config.seed)
-    with step("Encoding features"):
-        trained = Trained.untrained(config, prepared, learn_terms(prepared))
-        inputs = make_inputs(config, prepared, trained.terms, with_test=False)
-        examples = Examples(prepared, inputs)
-    funnel, models, curves = Funnel(config, inputs), trained.models, trained.curves
-    if "retrieval" in models:
-        curves["retrieval"], trained.word_weight = train_retrieval(config, models["retrieval"], inputs, examples)
-    lists, held_out = [], []
-    if "relevance" in models:
-        add_retrieval(funnel, trained, prepared)
-        add_index(funnel, examples)
-        held_out = held_out_lists(funnel, examples)
-        if "matcher" in models or not prepared.schema.labelled:
-            lists = _retrieved_lists(funnel, examples, TRAIN, "Retrieving negatives", _TRAINING_PAIRS)
-    if "ranker" in models:
-        curves["ranker"] = train_ranker(funnel, models["ranker"], examples, lists, held_out)
-    if "matcher" in models:
-        curves["matcher"] = train_matcher(funnel, models["matcher"], lists, held_out)
-    if "relevance" in models:
-        funnel.ranker, funnel.matcher = models["ranker"], models.get("matcher")
-        curves["relevance"], teacher = train_relevance(funnel, models["relevance"], held_out)
-    if "preranker" in models:
-        curves["preranker"] = train_preranker(funnel, models["preranker"], examples, held_out, teacher)
-    return trained
+def train(bench: Workbench, stages: Collection[str] = tuple(STAGES), fitted: Collection[str] = ()) -> None:
+    """Those of `stages` that the config has. A stage that the user has `fitted` only gets what follows its `fit`."""
+    for name, stage in STAGES.items():
+        if name in stages and name in bench.trained.models:
+            stage(bench, name in fitted)
+
+
+@repeatable()
+def fit_newest(bench: Workbench) -> list[str]:
+    """One more pass for the models that learn from single rows, whose names it returns. The others follow these."""
+    if "retrieval" in bench.trained.models and len(positive_rows(bench.prepared.log, TRAIN)):
+        train_retrieval(bench)
+    if "ranker" in bench.trained.models and bench.prepared.schema.labelled:
+        train_ranker(bench, fitted=False)
+    return [name for name, model in bench.trained.models.items() if model.built]

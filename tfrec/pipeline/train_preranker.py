@@ -1,64 +1,57 @@
 """Trains the pre-ranker on the labels, then distils the ranker into it on retrieved candidates."""
 
 import numpy as np
-import tensorflow as tf
 
 from tfrec.funnel.funnel import Funnel
-from tfrec.layers.base import Tensors
-from tfrec.models.three_tower import ThreeTower
+from tfrec.layers.base import MASKED, Tensors
 from tfrec.pipeline.calibrate import calibrate
-from tfrec.pipeline.examples import Arrays, Examples, dataset, traced
-from tfrec.pipeline.fitting import fit
-from tfrec.pipeline.retrieved_lists import Lists
-from tfrec.pipeline.shown_rows import adapt, fit_on_labels
-from tfrec.pipeline.train_ranker import endless
+from tfrec.pipeline.shown_rows import ToInputs, adapt, label_score, labelled_batches
+from tfrec.pipeline.train_ranker import encoded, fit_on_batches
+from tfrec.pipeline.workbench import Workbench
 
 _CHECKED_EVERY = 10
+# Distillation does the rest.
+_MOST_LABELLED_STEPS = 2000
 
 
-def train_preranker(
-    funnel: Funnel, model: ThreeTower, examples: Examples, lists: list[Lists], teacher: list[Arrays]
-) -> list:
-    """`teacher` has the ranker's outputs on each batch of `lists`."""
-    config, labelled = funnel.config, examples.schema.labelled
+def preranker_inputs(funnel: Funnel) -> ToInputs:
+    """Of shown rows, which have no retrieval scores, or of retrieved candidates."""
 
-    def on_shown(state: Tensors, shown: Tensors) -> Tensors:
-        unscored = dict.fromkeys(("word_score", "retrieval_score"), tf.zeros(tf.shape(shown["rows"])))
-        return on_retrieved(state, shown | unscored)
-
-    def on_retrieved(state: Tensors, candidates: Tensors) -> Tensors:
+    def to_inputs(state: Tensors, candidates: Tensors) -> Tensors:
         extras = {"log_weight": candidates["log_weight"]} if "log_weight" in candidates else {}
         return funnel.preranker_inputs(funnel.inputs.request(state), candidates) | extras
 
-    adapt(model, on_shown, examples, config.seed)
-    signals = traced(lambda state, candidates: on_retrieved(state, candidates)["retrieval_signals"])
-    sample = [signals(each.state, each.candidates)[each.candidates["real"]] for each in lists[::_CHECKED_EVERY]]
-    model.signals["retrieval_signals"].adapt(np.concatenate(sample))
-    if labelled:
-        once = config.preranker.model_copy(update={"epochs": min(1, config.preranker.epochs)})
-        fit_on_labels("Training the pre-ranker", model, on_shown, examples, once, config)
+    return to_inputs
 
-    batches = [(each.state, each.candidates, outputs) for each, outputs in zip(lists, teacher, strict=True)]
+
+def train_preranker(bench: Workbench) -> None:
+    config, examples, model = bench.config, bench.examples, bench.trained.models["preranker"]
+    if bench.fitter.warm:
+        return
+    to_inputs = preranker_inputs(bench.funnel)
+    adapt(model, to_inputs, examples, config.seed)
+    if examples.schema.labelled:
+        batches = labelled_batches(to_inputs, examples, model.settings, config)
+        epochs = min(1, model.settings.epochs, _MOST_LABELLED_STEPS / batches.shuffle.steps_per_epoch)
+        settings, score = (
+            model.settings.model_copy(update={"epochs": epochs}),
+            label_score(model, to_inputs, examples, config.seed),
+        )
+        bench.fitter.fit("Training the pre-ranker", model, batches, settings, score)
+
+
+def distil_preranker(bench: Workbench) -> None:
+    model, to_inputs = bench.trained.models["preranker"], preranker_inputs(bench.funnel)
+    lists = [
+        (each.state, each.candidates, outputs) for each, outputs in zip(bench.held_out, bench.teacher, strict=True)
+    ]
+    batches = encoded(to_inputs, {*model.INPUTS, "log_weight"}.__contains__)(lists)
     checked = batches[::_CHECKED_EVERY]
     trained = [batch for at, batch in enumerate(batches) if at % _CHECKED_EVERY] or checked
-
-    def loss(state: Tensors, candidates: Tensors, outputs: Tensors) -> tf.Tensor:
-        inputs = on_retrieved(state, candidates)
-        return model.batch_loss(inputs, outputs, model(inputs), None)
-
-    run = traced(loss)
-    data = dataset(
-        lambda: endless(trained, config.seed),
-        lambda state, candidates, outputs: (on_retrieved(state, candidates), outputs),
-    )
-    curve = fit(
-        "Distilling the pre-ranker",
-        model,
-        data,
-        len(trained),
-        config.preranker,
-        lambda: -float(np.mean([run(*batch) for batch in checked])),
-    )
-    if labelled:
-        calibrate(model, on_shown, examples, config.seed)
-    return curve
+    if not bench.fitter.warm:
+        sample = [inputs["retrieval_signals"][inputs["log_weight"] > MASKED / 2] for inputs, _ in checked]
+        model.signals["retrieval_signals"].adapt(np.concatenate(sample))
+    curve = fit_on_batches(bench, "Distilling the pre-ranker", model, model.settings, trained, checked)
+    bench.trained.curves["preranker"] = curve
+    if bench.prepared.schema.labelled:
+        calibrate(model, to_inputs, bench.examples, bench.config.seed)

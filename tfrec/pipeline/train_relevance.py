@@ -1,17 +1,15 @@
 """Fits the relevance head on requests that retrieval has not trained on."""
 
 import math
-from collections.abc import Iterator
 
 import numpy as np
 
 from tfrec.config.stages import Training
-from tfrec.funnel.funnel import Funnel
-from tfrec.models.relevance import RelevanceHead
-from tfrec.pipeline.examples import Arrays, dataset, shuffled_batches, traced
-from tfrec.pipeline.fitting import fit
+from tfrec.pipeline.batches import Batches, Shuffle
+from tfrec.pipeline.checkpoint import Curve
+from tfrec.pipeline.examples import Arrays, traced
 from tfrec.pipeline.progress import step
-from tfrec.pipeline.retrieved_lists import Lists
+from tfrec.pipeline.workbench import Workbench
 
 _HELD_OUT = 0.12
 # With fewer requests the head would learn noise. Untrained, it keeps retrieval's order.
@@ -22,30 +20,28 @@ _DECAY = 0.1
 _ADAPTED_ON = 1000
 
 
-def _fit(model: RelevanceHead, inputs: Arrays, targets: np.ndarray, seed: int) -> list:
+def _fit(bench: Workbench, inputs: Arrays, targets: np.ndarray) -> Curve:
     def of(places: np.ndarray) -> tuple[Arrays, np.ndarray]:
         return {name: values[places] for name, values in inputs.items()}, targets[places]
 
+    model, seed = bench.trained.models["relevance"], bench.config.seed
     useful = np.random.default_rng(seed).permutation(np.flatnonzero(targets.any(axis=1)))
-    model.adapt(of(np.arange(0, len(targets), math.ceil(len(targets) / _ADAPTED_ON)))[0])
+    if not bench.fitter.warm:
+        model.adapt(of(np.arange(0, len(targets), math.ceil(len(targets) / _ADAPTED_ON)))[0])
     checked, trained = np.split(useful, [math.ceil(_HELD_OUT * len(useful))])
     if len(trained) < _FEWEST_REQUESTS:
         return []
-
-    def batches() -> Iterator[tuple[Arrays, np.ndarray]]:
-        rng = np.random.default_rng(seed)
-        while True:
-            yield from (of(trained[places]) for places in shuffled_batches(len(trained), _BATCH, rng))
-
+    batches = Batches(Shuffle(len(trained), _BATCH, seed), lambda places, _: of(trained[places]), lambda *batch: batch)
     loss = traced(lambda batch, wanted: model.batch_loss(batch, wanted, model(batch), None))
-    steps = math.ceil(len(trained) / _BATCH)
-    settings = Training(epochs=max(5, min(30, _STEPS / steps)), patience=8, learning_rate=0.004, weight_decay=_DECAY)
-    data = dataset(batches, lambda *batch: batch)
-    return fit("Training the relevance head", model, data, steps, settings, lambda: -float(loss(*of(checked))))
+    epochs = max(5, min(30, _STEPS / batches.shuffle.steps_per_epoch))
+    settings = Training(epochs=epochs, patience=8, learning_rate=0.004, weight_decay=_DECAY)
+    title = "Training the relevance head"
+    return bench.fitter.fit(title, model, batches, settings, lambda: -float(loss(*of(checked))), spread=False)
 
 
-def train_relevance(funnel: Funnel, model: RelevanceHead, held_out: list[Lists]) -> tuple[list, list[Arrays]]:
-    """Returns the learning curve, and the whole ranker's `logits` and `relevance` on each batch of lists."""
+def train_relevance(bench: Workbench) -> None:
+    """Also leaves the whole ranker's `logits` and `relevance` on each batch of held-out lists, as the `teacher`."""
+    funnel, held_out = bench.funnel, bench.held_out
     describe = traced(lambda state, candidates: funnel.relevance_inputs(funnel.request(state), candidates))
     described = []
     with step("Scoring retrieved candidates", len(held_out)) as progress:
@@ -54,8 +50,9 @@ def train_relevance(funnel: Funnel, model: RelevanceHead, held_out: list[Lists])
             progress.advance()
     inputs = {name: np.concatenate([each.pop(name) for each in described]) for name in list(described[0])}
     logits, targets = inputs.pop("logits"), np.concatenate([lists.targets for lists in held_out])
-    curve, run = _fit(model, inputs, targets, funnel.config.seed), traced(model)
+    bench.trained.curves["relevance"] = _fit(bench, inputs, targets)
+    run = traced(bench.trained.models["relevance"])
     parts = np.split(np.arange(len(targets)), np.cumsum([len(lists.targets) for lists in held_out])[:-1])
-    return curve, [
+    bench.teacher = [
         {"logits": logits[at], "relevance": run({name: each[at] for name, each in inputs.items()})} for at in parts
     ]

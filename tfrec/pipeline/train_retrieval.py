@@ -1,25 +1,24 @@
 """Trains MGDSPR, and chooses the weight of word matching beside it."""
 
 from collections.abc import Iterator
+from functools import cache
 
 import numpy as np
 import tensorflow as tf
 
-from tfrec.config import Config
 from tfrec.data.log import TRAIN, VALID
 from tfrec.data.requests import Requests, sample_requests
 from tfrec.features.schema import HISTORY_KEPT
 from tfrec.funnel.inputs import Inputs
 from tfrec.funnel.narrowing import Narrowing
 from tfrec.funnel.retriever import Retriever
-from tfrec.index.vectors import top_rows
-from tfrec.layers.base import MASKED, Tensors
-from tfrec.layers.tensors import contains, gather_each
+from tfrec.layers.base import Tensors
 from tfrec.models.mgdspr import MGDSPR
 from tfrec.pipeline import metrics
-from tfrec.pipeline.examples import Arrays, Examples, dataset, in_batches, traced
-from tfrec.pipeline.fitting import fit
+from tfrec.pipeline.batches import Batches
+from tfrec.pipeline.examples import Arrays, in_batches, specs, traced
 from tfrec.pipeline.retrieval_batches import RetrievalBatches
+from tfrec.pipeline.workbench import Workbench
 
 _VALIDATION_REQUESTS = 3000
 _SCORES_AT_ONCE = 20_000_000
@@ -35,9 +34,11 @@ def _gain(lists: np.ndarray, requests: Requests) -> np.ndarray:
     return (metrics.ndcg(found, requests.totals, _DEPTH) + metrics.recall(found, requests.totals, _DEPTH) / 2) / 1.5
 
 
-class _Validation:
-    def __init__(self, retriever: Retriever, inputs: Inputs, examples: Examples, seed: int) -> None:
-        self._retriever, self._inputs, self._examples = retriever, inputs, examples
+class RetrievalValidation:
+    def __init__(self, bench: Workbench, model: MGDSPR) -> None:
+        inputs, examples, seed = bench.funnel.inputs, bench.examples, bench.config.seed
+        narrowing = Narrowing(inputs.schema, inputs.catalogue, bench.config.relevance)
+        self._retriever, self._inputs, self._examples = Retriever(model, inputs, narrowing, None, 0.0), inputs, examples
         self._requests = sample_requests(examples.log, VALID, _VALIDATION_REQUESTS, seed)
         if not len(self._requests):
             self._requests = sample_requests(examples.log, TRAIN, _VALIDATION_REQUESTS, seed)
@@ -53,13 +54,8 @@ class _Validation:
         request = self._retriever.with_vector(self._inputs.request(state))
         vector_scores, word_scores = self._retriever.channels(request)
         excluded = self._retriever.narrowing.excluded(state, request, {})
-        lists = []
-        for scores in (
-            [vector_scores + weight * word_scores for weight in word_weights] if word_weights else [vector_scores]
-        ):
-            rows = top_rows(scores, _DEPTH + tf.shape(excluded)[1])
-            lists.append(top_rows(tf.where(contains(excluded, rows), MASKED, gather_each(scores, rows)), _DEPTH, rows))
-        return lists
+        merged = [vector_scores + weight * word_scores for weight in word_weights] if word_weights else [vector_scores]
+        return [self._retriever.best_of(scores, excluded, _DEPTH) for scores in merged]
 
     def score(self) -> float:
         self._retriever.refresh()
@@ -79,28 +75,29 @@ class _Validation:
         )
 
 
-def train_retrieval(config: Config, model: MGDSPR, inputs: Inputs, examples: Examples) -> tuple[list, float]:
-    """Returns the learning curve and the word weight."""
-    settings, schema = config.retrieval, inputs.schema
-    narrowing = Narrowing(schema, inputs.catalogue, config.relevance)
-    ignore_taken = schema.task_bits(only_unrepeated=True) if narrowing.excludes_seen else 0
-    batches = RetrievalBatches(examples, inputs, settings, config.seed, ignore_taken)
-    sample, _ = traced(batches.to_inputs)(*next(batches()))
-    model.adapt(sample)
+def adapt_retrieval(model: MGDSPR, batches: Batches, inputs: Inputs, *, warm: bool = False) -> None:
+    """Builds the model, and fits what it takes from the data other than by gradients."""
+    sample = traced(batches.to_inputs)(*next(batches.read()))[0]
+    if not warm:
+        model.adapt(sample)
     if model.text and inputs.tokenizer:
         model.text.adapt(inputs.tokenizer.vocabulary)
-    model(sample)
-    retriever = Retriever(model, inputs, narrowing, None, 0.0)
-    validation = _Validation(retriever, inputs, examples, config.seed)
-    curve = fit(
-        "Training retrieval",
-        model,
-        dataset(batches, batches.to_inputs),
-        batches.steps_per_epoch,
-        settings,
-        validation.score,
-    )
-    if settings.word_weight is not None or inputs.catalogue.word_index is None:
-        return curve, settings.word_weight or 0.0
-    retriever.refresh()
-    return curve, validation.word_weight()
+    model.build_for(specs(sample))
+
+
+def train_retrieval(bench: Workbench) -> None:
+    model, inputs = bench.trained.models["retrieval"], bench.funnel.inputs
+    batches = RetrievalBatches(bench.examples, inputs, bench.config, model.settings).batches()
+    adapt_retrieval(model, batches, inputs, warm=bench.fitter.warm)
+    validation = cache(lambda: RetrievalValidation(bench, model))
+    curve = bench.fitter.fit("Training retrieval", model, batches, model.settings, lambda: validation().score())
+    bench.trained.curves["retrieval"] = curve
+
+
+def choose_word_weight(bench: Workbench) -> None:
+    """A warm start keeps the earlier one: a day has too few requests to choose on."""
+    model = bench.trained.models["retrieval"]
+    if model.settings.word_weight is not None:
+        bench.trained.word_weight = model.settings.word_weight
+    elif bench.funnel.inputs.catalogue.word_index and not bench.fitter.warm:
+        bench.trained.word_weight = RetrievalValidation(bench, model).word_weight()
