@@ -1,18 +1,17 @@
 """A real Redis on loopback, which keeps nothing on disk."""
 
-import shutil
 import socket
 import subprocess
 import time
 
-import pytest
 import redis
+
+from .programs import program
 
 
 class RedisServer:
     def __init__(self, folder):
-        if not shutil.which("redis-server"):
-            pytest.skip("redis-server is not installed")
+        self.program = program("redis-server")
         with socket.create_server(("127.0.0.1", 0)) as probe:
             self.port = probe.getsockname()[1]
         self.folder, self.url = folder, f"redis://127.0.0.1:{self.port}"
@@ -20,7 +19,7 @@ class RedisServer:
 
     def start(self):
         options = ["--bind", "127.0.0.1", "--port", str(self.port), "--save", "", "--dir", self.folder]
-        self.process = subprocess.Popen(["redis-server", *options], stdout=subprocess.DEVNULL)
+        self.process = subprocess.Popen([self.program, *options], stdout=subprocess.DEVNULL)
         while self.process.poll() is None:
             with socket.socket() as probe:
                 if probe.connect_ex(("127.0.0.1", self.port)) == 0:

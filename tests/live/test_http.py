@@ -1,5 +1,4 @@
 import json
-import shutil
 from http.client import HTTPConnection
 
 import pytest
@@ -11,6 +10,8 @@ from typer.testing import CliRunner
 
 from tfrec.cli.main import app
 from tfrec.errors import UserError
+
+from .programs import program
 
 
 @pytest.fixture
@@ -80,10 +81,8 @@ def test_pages_of_other_origins_cannot_write(post):
 
 @pytest.fixture
 def browser():
-    if not (shutil.which("chromium") and shutil.which("chromedriver")):
-        pytest.skip("chromium and chromedriver are not installed")
     options = webdriver.ChromeOptions()
-    options.binary_location = shutil.which("chromium")
+    options.binary_location = program("chromium")
     for argument in (
         "headless",
         "no-sandbox",
@@ -92,7 +91,7 @@ def browser():
         "window-size=900,900",
     ):
         options.add_argument(f"--{argument}")
-    with webdriver.Chrome(options, webdriver.ChromeService(shutil.which("chromedriver"))) as driver:
+    with webdriver.Chrome(options, webdriver.ChromeService(program("chromedriver"))) as driver:
         yield driver
 
 
