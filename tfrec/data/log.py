@@ -11,7 +11,6 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from tfrec.config import Config
 from tfrec.features.statistics import ITEM_PARTS
 
 SPLITS = ("train", "valid", "test")
@@ -20,7 +19,6 @@ TRAIN, VALID, TEST, PAST = range(4)
 # All that a model has learned from or is about to. Wherever a split is asked for, this will do too.
 LEARNED = (TRAIN, PAST)
 ROLES = ("item", "user", "query", "scene")
-_MAX_AUDIENCE_VALUES = 12
 Splits = int | Collection[int]
 
 
@@ -98,21 +96,17 @@ def part_columns(table: pl.DataFrame) -> dict[str, np.ndarray]:
 
 
 def new_numbers(old: Log, new: Log, part: str) -> np.ndarray:
-    """A part's numbers in the new log, by those in the old. What is gone gets 0."""
+    """A part's numbers in the new log, by those in the old. What is gone gets 0, and unused numbers stay."""
     before = old.part_values(part)
     both = before.join(new.part_values(part), on="value", suffix="_new")
-    numbers = np.zeros(before["number"].to_numpy().max(initial=0) + 1, np.int64)
+    numbers = np.arange(before["number"].to_numpy().max(initial=0) + 1)
+    numbers[before["number"].to_numpy()] = 0
     numbers[both["number"].to_numpy()] = both["number_new"].to_numpy()
     return numbers
 
 
-def _audience(config: Config, users: pl.DataFrame) -> list[str]:
-    """By default, the first two category features with few values. A warm start keeps `Summary.audience` instead."""
-    if config.users.audience is not None:
-        return [f"feature/{name}" for name in config.users.audience]
-    known = users.filter(~pl.col("in_test_only"))
-    columns = [f"feature/{name}" for name, kind in config.users.features.items() if kind == "category"]
-    return [column for column in columns if 1 < known[column].drop_nulls().n_unique() <= _MAX_AUDIENCE_VALUES][:2]
+def moves(numbers: np.ndarray) -> bool:
+    return bool((numbers != np.arange(len(numbers))).any())
 
 
 def query_key(query: pl.Expr) -> pl.Expr:

@@ -5,12 +5,13 @@ import polars as pl
 
 from tfrec.config import Config
 from tfrec.data.grouping import encode, group_minimum
-from tfrec.data.log import TEST, Log, _audience, query_key
+from tfrec.data.log import TEST, Log, query_key
 from tfrec.data.tables import Tables
 from tfrec.data.tables.split import request_starts
 from tfrec.features.fields import QUERY_TEXT, Field, Group, scene_key_field
 from tfrec.features.statistics import ITEM_PARTS
 
+_MAX_AUDIENCE_VALUES = 12
 ROW_NUMBER = pl.int_range(pl.len(), dtype=pl.Int64)
 
 
@@ -35,6 +36,15 @@ def _entities(ids: pl.Series, in_test: np.ndarray, table: pl.DataFrame | None) -
     numbers = np.zeros(len(values) + 1, np.int32)
     numbers[entities["code"].drop_nulls().to_numpy()] = entities["code"].is_not_null().arg_true().to_numpy()
     return entities.drop("code"), numbers[codes]
+
+
+def _choose_audience(config: Config, users: pl.DataFrame) -> list[str]:
+    """By default, the first two category features with few values: usually gender and age group."""
+    if config.users.audience is not None:
+        return [f"feature/{name}" for name in config.users.audience]
+    known = users.filter(~pl.col("in_test_only"))
+    columns = [f"feature/{name}" for name, kind in config.users.features.items() if kind == "category"]
+    return [column for column in columns if 1 < known[column].drop_nulls().n_unique() <= _MAX_AUDIENCE_VALUES][:2]
 
 
 def with_parts(log: Log, item_fields: list[Field], audience: list[str], earlier: Log | None = None) -> Log:
@@ -103,7 +113,7 @@ def number_log(
 
     if not tables.has_catalogue:
         items = items.with_columns(listed=pl.col("id").is_not_null())
-    audience = _audience(config, users) if audience is None else audience
+    audience = _choose_audience(config, users) if audience is None else audience
     labels = [f"label/{name}" for name in config.tasks or ["taken"]]
     events = events.select(pl.exclude(labels), *labels)
     return with_parts(Log(events, items, users, queries, scenes, pl.DataFrame()), fields["item"], audience), audience

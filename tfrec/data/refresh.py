@@ -10,7 +10,7 @@ import polars as pl
 from tfrec.config import Config
 from tfrec.data.facts import collect_facts
 from tfrec.data.forgetting import is_deleted, vocabularies_without, without_users
-from tfrec.data.log import PAST, Log, new_numbers
+from tfrec.data.log import PAST, Log, moves, new_numbers
 from tfrec.data.numbering import with_parts
 from tfrec.data.prepared import LOG_TABLES, Prepared, statistic_path
 from tfrec.data.storage import append_array, link, scan_rows, write_frame
@@ -82,9 +82,7 @@ def _with_catalogue(log: Log, catalogue: pl.DataFrame) -> Log:
     )
     rows = np.zeros(log.items.height, np.int32)
     rows[items["number"].drop_nulls().to_numpy()] = items["number"].is_not_null().arg_true().to_numpy()
-    events = (
-        log.events.with_columns(item=rows[log.column("item")]) if (rows != np.arange(len(rows))).any() else log.events
-    )
+    events = log.events.with_columns(item=rows[log.column("item")]) if moves(rows) else log.events
     return replace(log, events=events, items=items)
 
 
@@ -102,11 +100,8 @@ def _copy_rows(earlier: Prepared, kept: np.ndarray, folder: Path) -> None:
 
 def _carry_counters(earlier: Prepared, log: Log, folder: Path) -> None:
     parts = {part for statistic in earlier.schema.statistics for part in statistic.parts}
-    numbers, moved = {part: new_numbers(earlier.log, log, part) for part in parts}, set()
-    for part in parts:
-        used = earlier.log.part_values(part)["number"].to_numpy()
-        if (numbers[part][used] != used).any():
-            moved.add(part)
+    numbers = {part: new_numbers(earlier.log, log, part) for part in parts}
+    moved = {part for part in parts if moves(numbers[part])}
     for statistic, states in zip(earlier.schema.statistics, earlier.states, strict=True):
         target = statistic_path(folder, "counters", statistic)
         if moved.isdisjoint(statistic.parts):

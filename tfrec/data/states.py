@@ -9,6 +9,7 @@ import numpy as np
 
 from tfrec.data.counters import Counters, Overlaid, State
 from tfrec.data.grouping import stable_order, take_rows
+from tfrec.data.log import moves
 from tfrec.data.storage import append_array, map_array
 from tfrec.data.timeline import find
 from tfrec.features.statistics import OWNER_STRIDE, Statistic
@@ -86,6 +87,8 @@ class _Unchanged:
 
 def renumbered(counters: Counters, statistic: Statistic, numbers: Mapping[str, np.ndarray]) -> Counters:
     """`numbers` gives each part's new number by its old one. Keys with a part that has become 0 are dropped."""
+    if not any(moves(numbers[part]) for part in statistic.parts):
+        return counters
     return counters.take(*_renumbering(counters.keys, statistic, numbers))
 
 
@@ -97,5 +100,7 @@ def _renumbering(
     del old
     kept = np.flatnonzero(np.logical_and.reduce([each > 0 for each in new.values()]))
     keys = statistic.key(new)[kept]
+    if (keys[1:] > keys[:-1]).all():
+        return kept, keys
     order = stable_order(keys)
     return kept[order], keys[order]
