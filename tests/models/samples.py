@@ -111,6 +111,7 @@ def ranking_batch(schema=SCHEMA, requests=3, candidates=4):
         * inputs["history_real"][..., None],
         "request_signals": normal(requests, 2),
         "signals": normal(*shape, 5),
+        "rising_signals": normal(*shape, 2, seed=2),
         "query_words": rng.integers(1, TERMS, (requests, 3), np.int32),
         "query_shares": np.full((requests, 3), 1 / 3, np.float32),
         "item_words": rng.integers(0, TERMS, (*shape, 6), np.int32),

@@ -54,7 +54,7 @@ def test_a_retrieval_step_changes_only_the_terms_in_its_batch():
 
 def test_the_reported_loss_is_the_mean_over_the_epochs_rows():
     inputs, labels = ranking_batch(requests=11)
-    inputs = {name: inputs[name] for name in ("signals", "prior", "log_weight")}
+    inputs = {name: inputs[name] for name in ("signals", "rising_signals", "prior", "log_weight")}
     model, targets = RelevanceHead([4], dropout=0.0), labels[..., 0]
     model(tensors(inputs))
     randomise(model)

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+import numpy as np
 import tensorflow as tf
 
 from tfrec.config import Config
@@ -64,13 +65,27 @@ class Funnel:
         assert self.ranker and self.evidence
         inputs = self.inputs.pairs(request, candidates, described)
         logits = self.ranker(inputs)
-        scores = [candidates["retrieval_score"], logits[..., 0]]
-        signals = [self.evidence(inputs, candidates, described), logits, inputs["pair_signals"]]
+        scores, pair = [candidates["retrieval_score"]], inputs["pair_signals"]
+        signals, rising = [self.evidence(inputs, candidates, described)], [logits[..., :1]]
+        if width := self.schema.statistics_width(per_candidate=True):
+            # Other people's actions, which the logits reflect too, may only ever count for an item.
+            statistics = self.inputs.candidate_statistics
+            rising.append(statistics.rising(pair[..., :width]))
+            signals.append(tf.gather(pair, np.int32([*statistics.personal, *range(width, pair.shape[-1])]), axis=2))
+        else:
+            scores.append(logits[..., 0])
+            signals += [logits, pair]
         if self.matcher:
-            scores += [candidates["word_score"], self.matcher(inputs)]
+            scores += [candidates["word_score"], self.matcher(self.matcher_inputs(inputs))]
             signals.append(scores[-1][..., None])
         signals += [standing(scores, candidates["real"]), per_candidate(request["request_signals"], logits)]
-        return {"signals": tf.concat(signals, axis=-1), "prior": self.prior(candidates), "logits": logits}
+        joined = {"signals": tf.concat(signals, axis=-1), "rising_signals": tf.concat(rising, axis=-1)}
+        return joined | {"prior": self.prior(candidates), "logits": logits}
+
+    def matcher_inputs(self, ranker_inputs: Tensors) -> Tensors:
+        """Without the statistics, which the relevance head weighs itself."""
+        width = self.schema.statistics_width(per_candidate=True)
+        return ranker_inputs | {"pair_signals": ranker_inputs["pair_signals"][..., width:]}
 
     def preranker_inputs(self, request: Tensors, candidates: Tensors, described: Tensors | None = None) -> Tensors:
         """Shown rows have no retrieval scores, and get zeros for what follows from them."""

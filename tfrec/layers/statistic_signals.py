@@ -4,6 +4,7 @@ import numpy as np
 import tensorflow as tf
 
 from tfrec.features.schema import Schema
+from tfrec.layers.tensors import unflatten
 
 _OLDEST_SECONDS = 60 * 86_400.0
 _MAX_PRIOR_ROWS = 20
@@ -26,18 +27,32 @@ class StatisticSignals:
         # Each of these maps readings to the same layout, so a few matrix products serve all statistics.
         self._decay, self._counts = np.zeros((2, width, width), np.float32)
         self._above, self._below = np.ones((2, width), np.float32)
-        start = 0
+        rising, start = [], 0
+        self.personal: list[int] = []
         for statistic in schema.statistics_of(per_candidate=per_candidate):
             age = start + statistic.width(actions) - 1
             self._is_age[age] = True
+            columns, shared = np.eye(width, dtype=np.float32), "user" not in statistic.parts
+            self.personal += [] if shared else range(start, age + 1)
+            rising += [-columns[age]] if shared else []
             for hours in statistic.half_life_hours:
                 rates = slice(start + 1, start + actions)
                 if hours != statistic.half_life_hours[-1]:
                     self._decay[age, start : start + actions] = -np.log(2) / (hours * 3600)
                 self._counts[start, rates] = 1
                 self._above[rates], self._below[rates] = strengths * priors, strengths
+                rising += [columns[start], *(columns[start] + columns[rates])] if shared else []
                 start += actions
             start += 1
+        self._rising = np.array(rising, np.float32).reshape(len(rising), width).T
+
+    def rising(self, signals: tf.Tensor) -> tf.Tensor:
+        """Of the statistics that all users share, signals that no event can lower: log counts, and less the log age.
+
+        The other statistics' signals are the `personal` columns.
+        """
+        flat = tf.matmul(tf.reshape(signals, [-1, len(self._rising)]), self._rising)
+        return unflatten(flat, signals[..., 0])
 
     def __call__(self, readings: tf.Tensor) -> tf.Tensor:
         if not len(self._is_age):

@@ -47,6 +47,12 @@ class Model(MirrorsConstructor, keras.Model):
             raise ValueError(f"{type(self).__name__} has its own loss. To change it, override `batch_loss`.")
         super().compile(optimizer or make_optimizer(self.settings, self.epoch_steps), **kwargs)
 
+    def forget_optimizer(self) -> None:
+        """Its slots are as large as the model, and a checkpoint would keep them and its learning rate."""
+        self.optimizer = self.train_function = self.train_tf_function = None
+        for name in ("optimizer", "_steps_per_execution"):
+            self._delete_tracking(name)
+
     def fit(self, *args: Any, callbacks: Any = None, **kwargs: Any) -> keras.callbacks.History:
         return super().fit(*args, callbacks=[WeightAverage(), *(callbacks or [])], **kwargs)
 

@@ -14,6 +14,7 @@ from tfrec.data.replay import Partition
 from tfrec.features.schema import HISTORY_KEPT, PAST_QUERIES
 from tfrec.funnel.inputs import Inputs
 from tfrec.layers.field_encoder import FieldEncoder
+from tfrec.pipeline.repeatable import repeatable
 
 Arrays = dict[str, np.ndarray]
 # In tensors whose names end so, the last axis holds features and has a fixed size.
@@ -123,6 +124,7 @@ def traced(function: Callable[..., Any]) -> Callable[..., Any]:
     def run(*batch: Any) -> Any:
         nonlocal graph
         graph = graph or tf.function(function, input_signature=specs(batch), autograph=False)
-        return tf.nest.map_structure(np.asarray, graph(*batch))
+        with repeatable():
+            return tf.nest.map_structure(np.asarray, graph(*batch))
 
     return run

@@ -94,8 +94,7 @@ class _Fit:
                 trainee.fit(
                     data, epochs=rounds, initial_epoch=progress.rounds, steps_per_epoch=steps, callbacks=own, verbose=0
                 )
-                # The optimizer's slots are as large as the model, and would be saved with it.
-                trainee.optimizer = trainee.train_function = trainee.train_tf_function = None
+                trainee.forget_optimizer()
                 progress.finished, progress.best_weights = True, progress.best_weights or self.model.get_weights()
                 self.checkpoint.save(progress)
             self.model.set_weights(progress.best_weights)

@@ -8,10 +8,13 @@ import tensorflow as tf
 
 @contextmanager
 def repeatable() -> Iterator[None]:
-    """Turns off the graph rewrite that regroups sums in a varying order. Training magnifies the last bits."""
-    before = tf.config.optimizer.get_experimental_options().get("arithmetic_optimization")
-    tf.config.optimizer.set_experimental_options({"arithmetic_optimization": False})
+    """Turns off Grappler. It regroups sums in a varying order, and training magnifies the last bits.
+
+    It also takes about a second for each of these graphs, and makes their steps no faster.
+    """
+    before = tf.config.optimizer.get_experimental_options().get("disable_meta_optimizer")
+    tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": True})
     try:
         yield
     finally:
-        tf.config.optimizer.set_experimental_options({"arithmetic_optimization": before})
+        tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": bool(before)})
