@@ -50,6 +50,15 @@ def test_a_burst_of_clicks_lifts_an_items_chance_with_others(recommender, shop, 
     assert gains[item] > 1.1
 
 
+@pytest.mark.parametrize("query", ["", "shoes"])
+def test_a_burst_of_clicks_lifts_an_item_up_the_page(recommender_on, shop, regulars, query):
+    recommender = recommender_on({})
+    item, end = recommender.recommend(regulars[0], query, k=30).item_ids[15], shop.events["time"].max()
+    click = {"item_id": item, "query": query, "time": end, "click": 1}
+    recommender.record([click | {"user_id": f"fan{n}"} for n in range(50)])
+    assert recommender.recommend(regulars[0], query, k=30).item_ids.index(item) < 15
+
+
 def test_stock_and_prices_apply_to_the_next_request(recommender, shop):
     best = recommender.recommend().item_ids[0]
     recommender.update_items({"item_id": best, "available": False})

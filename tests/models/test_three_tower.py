@@ -40,7 +40,7 @@ def test_untrained_models_keep_retrievals_order_and_the_priors():
     outputs = model(tensors(INPUTS))
     close(outputs["relevance"], INPUTS["prior"])
     close(model.calibration(outputs["logits"])[0, 0], [task.prior for task in SCHEMA.tasks])
-    close(RelevanceHead([4])(tensors(INPUTS)), INPUTS["prior"])
+    close(RelevanceHead([4])(tensors(INPUTS | {"rising_signals": 0 * INPUTS["rising_signals"]})), INPUTS["prior"])
 
 
 def test_distillation_is_zero_exactly_when_the_real_candidates_agree():
@@ -54,3 +54,10 @@ def test_distillation_is_zero_exactly_when_the_real_candidates_agree():
 
     close([loss("logits", [3]), loss("relevance", [3]), loss("relevance", [0, 1, 2])], np.zeros(3))
     assert min(loss("logits", [0]), loss("relevance", [0])) > 0.01
+
+
+def test_a_rising_signal_never_lowers_relevance():
+    model = RelevanceHead([4])
+    before = run(model, INPUTS)
+    for column in np.eye(2, dtype=np.float32):
+        assert (model(tensors(INPUTS | {"rising_signals": INPUTS["rising_signals"] + column})) > before).all()

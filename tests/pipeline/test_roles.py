@@ -7,6 +7,7 @@ import polars as pl
 import pytest
 import yaml
 
+import tfrec
 from tfrec.export.session import LoadedModel
 from tfrec.export.verify import verify
 from tfrec.pipeline.loaded_run import LoadedRun
@@ -41,6 +42,10 @@ def test_a_feed_of_purchases_gives_scores_and_leaves_out_what_was_bought(shop, r
         assert set(model.run("serving_default", {"user_id": [user]})) == {"item_id", "score", "count", "relaxed"}
         retrieved = {item.decode() for item in model.run("retrieve", {"user_id": [user]})["item_id"][0]}
     assert retrieved - {""} == set(events["item_id"]) - set(events.filter(user_id=user)["item_id"])
+    with tfrec.Recommender(run.run.path) as recommender:
+        best = recommender.recommend(user=user).item_ids[0]
+        recommender.record({"user_id": user, "item_id": best})
+        assert best not in recommender.recommend(user=user).item_ids
 
 
 @pytest.mark.parametrize("index", ["partitioned", "scann"])
@@ -59,8 +64,17 @@ def test_plain_search_on_an_approximate_index(shop, run_of, index):
     version = run.export()
     assert json.loads((version / "assets.extra/index.json").read_bytes())["recall"] >= 0.95
     with LoadedModel(version) as model:
-        assert set(model.signatures) == {"serving_default", "retrieve", "recommend", "query_vector", "item_vector"}
+        assert set(model.signatures) == {
+            "serving_default",
+            "retrieve",
+            "recommend",
+            "retrieve_live",
+            "query_vector",
+            "item_vector",
+        }
         assert model.run("serving_default", {"query": ["xylophone"]})["item_id"][0, 0] == b"late"
+    with tfrec.Recommender(run.run.path) as recommender:
+        assert recommender.recommend(query="xylophone").item_ids[0] == "late"
     report = verify(version)
     assert report.ok == (index == "partitioned")
     assert ("index: partitioned" in str(report)) == (index == "scann")

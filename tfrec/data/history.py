@@ -32,8 +32,8 @@ class History:
         user, item = log.column("user"), log.column("item")
         facts = facts[np.flatnonzero(facts.tasks & task_bits)]
         facts = facts[user[facts.row] > 0]
-        # Simultaneous actions are ordered by item, so that the order of a file's rows makes no difference.
-        facts = facts[stable_order(user[facts.row], facts.time, item[facts.row])]
+        # Simultaneous actions are ordered by item and task, so that the order of a file's rows makes no difference.
+        facts = facts[stable_order(user[facts.row], facts.time, item[facts.row], facts.tasks & task_bits)]
         tasks = facts.tasks.astype(np.int32) & task_bits
         columns = [item[facts.row], facts.time, tasks, log.column("query")[facts.row]]
         columns.append(np.cumsum(np.bincount(user[facts.row], minlength=log.users.height)))

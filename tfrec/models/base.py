@@ -47,6 +47,12 @@ class Model(MirrorsConstructor, keras.Model):
             raise ValueError(f"{type(self).__name__} has its own loss. To change it, override `batch_loss`.")
         super().compile(optimizer or make_optimizer(self.settings, self.epoch_steps), **kwargs)
 
+    def compile_from_config(self, config: dict[str, Any]) -> None:
+        """Keras skips this for a model that overrides `compile`."""
+        self.compile(**keras.saving.deserialize_keras_object(config))
+        if self.built and hasattr(self.optimizer, "build"):
+            self.optimizer.build(self.trainable_weights)
+
     def forget_optimizer(self) -> None:
         """Its slots are as large as the model, and a checkpoint would keep them and its learning rate."""
         self.optimizer = self.train_function = self.train_tf_function = None

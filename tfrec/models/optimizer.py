@@ -140,6 +140,7 @@ class WeightAverage(keras.callbacks.Callback):
     def on_test_begin(self, logs: Any = None) -> None:
         optimizer = self.model.optimizer
         if getattr(optimizer, "averaged_steps", 0) and not self._trained:
+            optimizer.build(self.model.trainable_weights)  # Some may never have had a gradient.
             self._trained = [(each, tf.identity(each)) for each in self.model.trainable_weights if not is_table(each)]
             for weight, _ in self._trained:
                 weight.assign(optimizer.get_slot(weight, "average"))

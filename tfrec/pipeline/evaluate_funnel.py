@@ -171,10 +171,11 @@ class FunnelEvaluation:
             "milliseconds": self._milliseconds(),
         }
         if self._funnel.schema.has_time:
+            earlier = start_of_day(self._examples, times)
             stale = (
                 lists
-                if (start_of_day(times) == times).all()
-                else self.lists("Evaluating on day-old state", start_of_day(times), baselines=False)
+                if (earlier == times).all()
+                else self.lists("Evaluating on day-old state", earlier, baselines=False)
             )
             result["day_old"] = {
                 name: self._measures(stale[name]) for name in ("retrieval", "preranker", "ranker") if name in stale

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tfrec.data.log import PAST
 from tfrec.data.requests import Requests
 from tfrec.features.statistics import MS_PER_DAY
 from tfrec.funnel.funnel import Funnel
@@ -28,8 +29,11 @@ class Lists(NamedTuple):
     targets: np.ndarray
 
 
-def start_of_day(times: np.ndarray) -> np.ndarray:
-    return times // MS_PER_DAY * MS_PER_DAY
+def start_of_day(examples: Examples, times: np.ndarray) -> np.ndarray:
+    """In a warm start, never before the new rows begin: no earlier state is stored."""
+    log, starts = examples.log, times // MS_PER_DAY * MS_PER_DAY
+    past = log.within(PAST)
+    return np.maximum(starts, log.column("as_of")[~past].min()) if past.any() else starts
 
 
 def _chances(retrieved: int, kept: int) -> np.ndarray:
@@ -51,7 +55,7 @@ def sample_lists(title: str, funnel: Funnel, examples: Examples, requests: Reque
 
     run, chances, lists = traced(retrieve), _chances(retriever.k, size), []
     times = examples.times(requests.rows)
-    times = np.where(rng.random(len(times)) < _STALE, start_of_day(times), times)
+    times = np.where(rng.random(len(times)) < _STALE, start_of_day(examples, times), times)
     items = examples.log.items
     published = (
         items["published"].fill_null(0).to_numpy() if "published" in items and examples.schema.has_time else None
