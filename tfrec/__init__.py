@@ -21,6 +21,13 @@ if TYPE_CHECKING:
     from tfrec.online.client import Client as Client
     from tfrec.online.recommender import Recommender as Recommender
     from tfrec.pipeline.keras_data import Data as Data
+    from tfrec.pipeline.tuning.fusion_hypermodel import FusionHyperModel as FusionHyperModel
+    from tfrec.pipeline.tuning.methods import BayesianOptimization as BayesianOptimization
+    from tfrec.pipeline.tuning.methods import Hyperband as Hyperband
+    from tfrec.pipeline.tuning.methods import RandomSearch as RandomSearch
+    from tfrec.pipeline.tuning.stage_hypermodels import PrerankerHyperModel as PrerankerHyperModel
+    from tfrec.pipeline.tuning.stage_hypermodels import RankerHyperModel as RankerHyperModel
+    from tfrec.pipeline.tuning.stage_hypermodels import RetrievalHyperModel as RetrievalHyperModel
 
 # Each is imported on first use, so that commands without TensorFlow start at once.
 _HOMES = {
@@ -30,6 +37,13 @@ _HOMES = {
     "MMoE": "models.mmoe",
     "SharedBottom": "models.shared_bottom",
     "load_model": "models.loading",
+    "PrerankerHyperModel": "pipeline.tuning.stage_hypermodels",
+    "RankerHyperModel": "pipeline.tuning.stage_hypermodels",
+    "RetrievalHyperModel": "pipeline.tuning.stage_hypermodels",
+    "BayesianOptimization": "pipeline.tuning.methods",
+    "Hyperband": "pipeline.tuning.methods",
+    "RandomSearch": "pipeline.tuning.methods",
+    "FusionHyperModel": "pipeline.tuning.fusion_hypermodel",
     "Recommender": "online.recommender",
     "Client": "online.client",
     "UserError": "errors",

@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from tfrec.cli import data, demo, recommend, runs, serving, store
+from tfrec.cli import data, demo, recommend, runs, serving, store, tune
 from tfrec.errors import HeldBack, UserError
 
 app = typer.Typer(
@@ -16,6 +16,7 @@ app = typer.Typer(
 for command in (
     *(demo.demo, data.init, data.check),
     *(runs.run, runs.prepare, runs.train, runs.evaluate, runs.export, runs.refresh, runs.predict, recommend.recommend),
+    tune.tune,
     *(serving.serve, serving.verify, serving.rollback),
     *(store.load_store, store.delete_user),
 ):
