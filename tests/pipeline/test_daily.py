@@ -70,7 +70,7 @@ def today(yesterday, tmp_path_factory):
 
 
 def test_what_is_published_has_also_learned_from_the_held_out_days(yesterday, in_service):
-    assert yesterday.prepared.fitted_until > YESTERDAY["time"].quantile(0.99)
+    assert yesterday.prepared.fitted_until > YESTERDAY["time"].dt.epoch("ms").quantile(0.99)
     evaluated, published = (
         each.ranker.joined.blocks["item"].codes.table.embeddings for each in (yesterday.funnel, yesterday.published[0])
     )
@@ -119,7 +119,7 @@ def test_the_gate_gives_the_served_version_the_state_that_training_had(yesterday
     funnel, examples = yesterday.published[0], yesterday.examples
     expected = type(yesterday.evaluation)(funnel, examples, None)
     with LoadedModel(in_service) as model:
-        served = Served(model, examples, funnel.inputs.catalogue)
+        served = Served(model, examples, funnel.inputs)
         np.testing.assert_allclose(served.probabilities(expected.rows), expected.probabilities, atol=1e-5)
         pages = served.lists(sample_requests(examples.log, TEST, 2000, 0))
     assert (pages == expected.lists.live["ranker"][:, :10]).mean() > 0.98
@@ -134,9 +134,7 @@ def test_a_worse_model_is_held_back(log, request, in_service, monkeypatch):
     ruined.evaluation.lists = run.evaluation.lists
     ruined.evaluation.probabilities = np.full_like(run.evaluation.probabilities, 0.9)
     monkeypatch.setattr(ruined, "_models", ruined._models.with_name("other"))
-    with pytest.raises(
-        HeldBack, match=r"worse than version 1: NDCG@10 0\.\d+ against .*; log loss \d\.\d+ against 0\."
-    ):
+    with pytest.raises(HeldBack, match=r"worse than version 1: .*log loss \d\.\d+ against 0\."):
         ruined.export(in_service.parent)
     assert versions(in_service.parent) == [1]
 

@@ -26,6 +26,7 @@ class Training(Settings):
     weight_decay: NonNegativeFloat = 0.0
     clip_norm: PositiveFloat | None = None
     average_weights: bool = True
+    bfloat16: bool = True
 
 
 class Windows(Settings):
@@ -158,6 +159,7 @@ class Ranker(Training):
     weight_decay: NonNegativeFloat = 0.15
     cross_rank: NonNegativeInt = 32
     bins: PositiveInt = 24
+    number_dim: PositiveInt = 4
     experts: PositiveInt = 4
     expert: list[PositiveInt] = Field([128, 64], min_length=1)
     tower: list[PositiveInt] = [32]

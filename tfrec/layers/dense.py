@@ -6,6 +6,7 @@ import tensorflow as tf
 import tf_keras as keras
 
 from tfrec.layers.base import Layer
+from tfrec.layers.precision import product
 from tfrec.layers.randomness import dropped
 
 
@@ -29,7 +30,7 @@ class Dense(Layer):
 
     def call(self, values: tf.Tensor) -> tf.Tensor:
         flat = values if values.shape.rank == 2 else tf.reshape(values, [-1, values.shape[-1]])
-        result = tf.nn.bias_add(tf.matmul(flat, self.kernel), self.bias)
+        result = tf.nn.bias_add(product(flat, self.kernel), self.bias)
         result = tf.nn.relu(result) if self.relu else result
         if values.shape.rank == 2:
             return result

@@ -7,7 +7,7 @@ import tensorflow as tf
 
 from tfrec.layers.base import Layer
 from tfrec.layers.embedding import Table
-from tfrec.layers.tensors import as_float, take
+from tfrec.layers.tensors import take
 
 _MOST_VALUES, _MIN_COUNT = 256, 3
 # The same number may be encoded a last bit apart by different processors.
@@ -41,4 +41,8 @@ class ExactValues(Layer):
         places = tf.raw_ops.LowerBound(sorted_inputs=self.values, values=tf.transpose(flat) - _TOLERANCE)
         rows = tf.minimum(tf.transpose(places), _MOST_VALUES - 1) + tf.range(self.fields) * _MOST_VALUES
         found = tf.abs(take(tf.reshape(self.values, [-1]), rows) - flat) <= _TOLERANCE
-        return tf.reshape(self.table(rows) * as_float(found)[..., None], tf.concat([tf.shape(numbers), [self.dim]], 0))
+        at = tf.where(tf.reshape(found, [-1]))
+        vectors = self.table(tf.gather_nd(tf.reshape(rows, [-1]), at))
+        every = tf.scatter_nd(at, vectors, [tf.size(found, tf.int64), self.dim])
+        shaped = tf.reshape(every, tf.concat([tf.shape(numbers), [self.dim]], 0))
+        return tf.ensure_shape(shaped, [*numbers.shape, self.dim])

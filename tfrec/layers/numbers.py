@@ -7,7 +7,8 @@ import tensorflow as tf
 import tf_keras as keras
 
 from tfrec.layers.base import Layer
-from tfrec.layers.tensors import as_float
+
+_MISSING = -1e20
 
 
 def _columns(sample: np.ndarray) -> list[np.ndarray]:
@@ -68,7 +69,13 @@ class NumberEmbedding(Layer):
         self.slopes.assign(slopes)
 
     def call(self, values: tf.Tensor) -> tf.Tensor:
-        missing = tf.math.is_nan(values)[..., None]
-        filled = tf.clip_by_value((values[..., None] - self.starts) * self.slopes, 0.0, 1.0)
-        encoded = tf.concat([tf.where(missing, 0.0, filled), as_float(missing)], axis=-1)
-        return tf.einsum("...fk,fkd->...fd", encoded, self.kernel)
+        by_field = tf.transpose(tf.reshape(values, [-1, self.fields]))[:, None]
+        # A missing value lies below every bin, and within a last one that falls where the others rise.
+        by_field = tf.where(tf.math.is_nan(by_field), _MISSING, by_field)
+        starts = tf.pad(self.starts, [[0, 0], [0, 1]], constant_values=_MISSING / 2)[..., None]
+        slopes = tf.pad(self.slopes, [[0, 0], [0, 1]], constant_values=-1.0)[..., None]
+        filled = tf.raw_ops.ClipByValue(t=(by_field - starts) * slopes, clip_value_min=0.0, clip_value_max=1.0)
+        embedded = tf.transpose(tf.matmul(tf.stop_gradient(filled), self.kernel, transpose_a=True), [1, 0, 2])
+        return tf.ensure_shape(
+            tf.reshape(embedded, tf.concat([tf.shape(values), [self.dim]], 0)), [*values.shape, self.dim]
+        )

@@ -80,13 +80,21 @@ def masked_mean(values: tf.Tensor, mask: tf.Tensor) -> tf.Tensor:
 
 def per_candidate(values: tf.Tensor, candidates: tf.Tensor) -> tf.Tensor:
     """Repeats a request's [B, D] for each of the N in `candidates` [B, N, ...]."""
-    return tf.ensure_shape(tf.tile(values[:, None], [1, tf.shape(candidates)[1], 1]), [None, None, values.shape[-1]])
+    return tf.ensure_shape(
+        tf.tile(tf.expand_dims(values, 1), [1, tf.shape(candidates)[1], 1]), [None, None, values.shape[-1]]
+    )
+
+
+def side_by_side(parts: Sequence[tf.Tensor]) -> tf.Tensor:
+    """Concatenates on the last axis. Leaving out parts of width 0 often spares the copy."""
+    return tf.concat([part for part in parts if part.shape[-1] != 0] or parts[:1], axis=-1)
 
 
 def join(parts: Sequence[tf.Tensor], like: tf.Tensor, dtype: tf.DType = tf.float32) -> tf.Tensor:
     """Concatenates on a last axis after the axes of `like`. No parts give width 0."""
-    empty = tf.zeros(tf.concat([tf.shape(like), [0]], 0), dtype)
-    return tf.concat(parts, axis=-1) if parts else tf.ensure_shape(empty, [*like.shape, 0])
+    if parts:
+        return tf.concat(parts, axis=-1)
+    return tf.ensure_shape(tf.zeros(tf.concat([tf.shape(like), [0]], 0), dtype), [*like.shape, 0])
 
 
 def stack_padded(matrices: Sequence[np.ndarray]) -> np.ndarray:

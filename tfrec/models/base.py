@@ -7,6 +7,7 @@ import tf_keras as keras
 
 from tfrec.config.stages import Training
 from tfrec.layers.base import MirrorsConstructor, Tensors
+from tfrec.layers.precision import bfloat16_products
 from tfrec.layers.randomness import seeded
 from tfrec.models.optimizer import WeightAverage, make_optimizer
 
@@ -78,7 +79,8 @@ class Model(MirrorsConstructor, keras.Model):
     # Nothing here needs AutoGraph, which would double the time to the first step.
     @_no_autograph
     def train_step(self, data: Any) -> dict[str, tf.Tensor]:
-        with seeded(keras.utils.unpack_x_y_sample_weight(data)[0].get("seed"), _FIRST_DRAW):
+        seed = keras.utils.unpack_x_y_sample_weight(data)[0].get("seed")
+        with seeded(seed, _FIRST_DRAW), bfloat16_products(self.settings.bfloat16):
             return super().train_step(data)
 
     @_no_autograph

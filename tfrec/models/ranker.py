@@ -13,7 +13,7 @@ from tfrec.layers.feature_block import FeatureBlock
 from tfrec.layers.numbers import Standardize
 from tfrec.layers.position import PositionTower
 from tfrec.layers.target_attention import TargetAttention
-from tfrec.layers.tensors import as_float, per_candidate
+from tfrec.layers.tensors import as_float, per_candidate, side_by_side
 from tfrec.models.losses import list_loss, task_loss
 from tfrec.models.task_heads import TaskHeads
 
@@ -30,7 +30,7 @@ class RankerInput(Layer):
         self.schema, self.settings = Schema.model_validate(schema), RankerSettings.model_validate(settings)
         options = (self.settings.embedding_dim, self.settings.min_count, self.settings.bins, self.settings.embedding_l2)
         self.blocks = {
-            group: FeatureBlock(group, fields, *options, exact_values=True)
+            group: FeatureBlock(group, fields, *options, exact_values=True, number_dim=self.settings.number_dim)
             for group, fields in self.schema.fields.items()
         }
         self.signals = {name: Standardize() for name in ("request_signals", "pair_signals")}
@@ -58,7 +58,7 @@ class RankerInput(Layer):
                 inputs[f"history_{name}"][:, :HISTORY_LENGTH] for name in ("codes", "actions", "real")
             )
             pair.append(self.history(self._attributes(inputs["item_codes"]), self._attributes(codes), actions, real))
-        return tf.concat([per_candidate(tf.concat(request, axis=-1), pair[0]), *pair], axis=-1)
+        return side_by_side([per_candidate(side_by_side(request), pair[0]), *pair])
 
 
 class Ranker(TaskHeads):

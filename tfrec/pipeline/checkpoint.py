@@ -32,7 +32,9 @@ class Progress:
 
 
 def _variables(trainee: keras.Model) -> list[tf.Variable]:
-    return [*trainee.weights, *trainee.optimizer.variables()]
+    # Metrics start afresh in each round, and reading one would need every worker to take part.
+    weights = [each for each in trainee.weights if each.synchronization != tf.VariableSynchronization.ON_READ]
+    return [*weights, *trainee.optimizer.variables()]
 
 
 class Checkpoint:

@@ -28,6 +28,7 @@ class Cluster:
 
     is_chief = True
     layout = ""
+    steps_per_call = 4
 
     def scope(self) -> AbstractContextManager:
         return nullcontext()
@@ -49,6 +50,9 @@ class Cluster:
 
 class _Synchronous(Cluster):
     """Mirrored variables. A step's batch is divided among the replicas, so the recipe is that of one device."""
+
+    # In a loop, the exchange of sparse gradients would have to keep its first shape.
+    steps_per_call = 1
 
     def __init__(self, strategy: tf.distribute.Strategy) -> None:
         self.strategy, self.is_chief = strategy, strategy.extended.should_checkpoint
@@ -92,6 +96,8 @@ class _Synchronous(Cluster):
 
 class _ParameterServers(_Synchronous):
     """Tables are sharded over the servers. Workers run no Python, so they read batches from files in `scratch`."""
+
+    steps_per_call = 4
 
     def __init__(self, resolver: Any, settings: Distribute, scratch: Path) -> None:
         cluster = resolver.cluster_spec()

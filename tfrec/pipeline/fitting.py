@@ -19,8 +19,6 @@ from tfrec.pipeline.cluster import Cluster
 from tfrec.pipeline.progress import Step, step
 
 _FEWEST_STEPS_PER_ROUND, _MOST_STEPS_PER_ROUND = 24, 5000
-# A round is a whole number of calls from Python, each of this many steps.
-_STEPS_PER_CALL = 4
 _MIN_GAIN, _ABSURD_LOSS = 1e-3, 1e4
 # Full rates would shake a trained model, whose optimizer has forgotten how far each row had settled.
 _WARM_RATE = 0.3
@@ -73,7 +71,9 @@ class _Fit:
         per_epoch = self.batches.shuffle.steps_per_epoch
         steps = np.clip(per_epoch, _FEWEST_STEPS_PER_ROUND if self.validation else 1, _MOST_STEPS_PER_ROUND)
         rounds = math.ceil(self.settings.epochs * per_epoch / steps)
-        steps = _STEPS_PER_CALL * math.ceil(min(steps, self.settings.epochs * per_epoch / rounds) / _STEPS_PER_CALL)
+        # A round is a whole number of calls from Python.
+        per_call = Cluster.steps_per_call
+        steps = per_call * math.ceil(min(steps, self.settings.epochs * per_epoch / rounds) / per_call)
         with step(title, rounds) as bar:
             progress = self.checkpoint.progress()
             data = self.cluster.data(self.batches, progress.rounds * steps if progress else 0, rounds * steps)
@@ -87,7 +87,9 @@ class _Fit:
                 bar.advance(progress.rounds)
                 with self.cluster.scope():
                     trainee = self.cluster.place(self.model)
-                    trainee.compile(make_optimizer(self.settings, per_epoch), steps_per_execution=_STEPS_PER_CALL)
+                    trainee.compile(
+                        make_optimizer(self.settings, per_epoch), steps_per_execution=self.cluster.steps_per_call
+                    )
                     trainee.optimizer.build(trainee.trainable_weights)
                 self.checkpoint.restore(trainee)
                 own = [_Rounds(self, progress, steps / per_epoch, bar), *callbacks]

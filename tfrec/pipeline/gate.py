@@ -83,7 +83,7 @@ def _record(models: str, evaluation: Evaluation) -> Record:
 def _on_later_events(version: Path, since: int, evaluation: Evaluation, new: Record) -> list[_Comparison]:
     examples, found = evaluation.examples, []
     with LoadedModel(version) as model:
-        served = Served(model, examples, evaluation.funnel.inputs.catalogue)
+        served = Served(model, examples, evaluation.funnel.inputs)
         later = examples.times(evaluation.requests.rows) >= since
         if _NDCG in new.figures and "recommend" in model.signatures and later.any():
             requests = Requests(evaluation.requests.rows[later], evaluation.requests.wanted[later])

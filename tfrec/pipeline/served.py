@@ -10,9 +10,11 @@ from tfrec.export.session import LoadedModel
 from tfrec.export.tensors import numpy_type
 from tfrec.features.schema import HISTORY_KEPT, Schema
 from tfrec.funnel.candidates import PAGE
-from tfrec.funnel.catalogue import Catalogue
+from tfrec.funnel.inputs import Inputs
+from tfrec.layers.base import Tensors
 from tfrec.layers.field_encoder import raw_tensor
 from tfrec.pipeline.examples import Arrays, Examples, in_batches
+from tfrec.pipeline.shown_rows import on_rows
 
 _REQUESTS_AT_ONCE, _ROWS_AT_ONCE = 32, 512
 
@@ -20,11 +22,16 @@ _REQUESTS_AT_ONCE, _ROWS_AT_ONCE = 32, 512
 class Served:
     """A version that counts other things than this log does cannot read its state, and uses its own snapshot."""
 
-    def __init__(self, model: LoadedModel, examples: Examples, catalogue: Catalogue) -> None:
-        self._model, self._examples, self._catalogue, self._log = model, examples, catalogue, examples.log
+    def __init__(self, model: LoadedModel, examples: Examples, inputs: Inputs) -> None:
+        self._model, self._examples, self._catalogue, self._log = model, examples, inputs.catalogue, examples.log
         theirs = Schema.model_validate_json(Path(model.version_dir, "assets.extra/schema.json").read_bytes())
         self._live = (theirs.statistics, theirs.actions) == (examples.schema.statistics, examples.schema.actions)
         self._item_ids = self._log.items["id"].fill_null("")
+
+        def word_scores(state: Tensors, shown: Tensors) -> tf.Tensor:
+            return inputs.word_scores(inputs.request(state), shown["rows"], inputs.item_features(shown))
+
+        self._word_scores = on_rows(word_scores, examples)
 
     def _ids(self, rows: np.ndarray) -> np.ndarray:
         return self._item_ids[rows.ravel()].to_numpy().reshape(rows.shape)
@@ -44,7 +51,13 @@ class Served:
 
     def _run(self, signature: str, inputs: Arrays) -> Arrays:
         types = self._model.inputs[signature].types
-        taken = {name: each for name, each in inputs.items() if name in types and each.dtype == numpy_type(types[name])}
+        # A column may have been text then and be a number now.
+        alike = (
+            name
+            for name in types
+            if name in inputs and inputs[name].dtype.hasobject == numpy_type(types[name]).hasobject
+        )
+        taken = {name: inputs[name] for name in alike}
         return self._model.run(signature, taken)
 
     def _rows(self, ids: np.ndarray) -> np.ndarray:
@@ -79,8 +92,8 @@ class Served:
         if schema.has_items:
             signature, zeros = "rank_live" if self._live else "rank", np.zeros((len(rows), 1), np.float32)
             inputs |= {"item_id": self._ids(shown["rows"]), "item_readings": shown["statistics"]}
-            # No probability depends on what retrieval found.
-            inputs |= {"vector_score": zeros, "word_score": zeros, "passes": shown["real"]}
+            # Of what retrieval finds, only the word score reaches a probability.
+            inputs |= {"vector_score": zeros, "word_score": self._word_scores(rows), "passes": shown["real"]}
             if vector := self._model.signatures[signature].inputs.get("vector"):
                 inputs["vector"] = zeros.repeat(vector.tensor_shape.dim[1].size, axis=1)
         outputs, unknown = self._run(signature, inputs), np.full(len(rows), np.nan)
