@@ -31,7 +31,7 @@ def _shown(value: Any) -> str:
     return f"{value:.3g}" if isinstance(value, float) else str(value)
 
 
-def _report(tuner: "Tuner", out: Path) -> None:
+def _report(tuner: "Tuner") -> None:
     from tfrec.cli.summary import print_table
     from tfrec.config import dump_config
     from tfrec.data.run_folder import write_atomically
@@ -43,14 +43,14 @@ def _report(tuner: "Tuner", out: Path) -> None:
         raise UserError("Every trial failed, the config's own settings too. Lower its learning_rate.")
     best = ranked[0]
     config = hypermodel.config(best.hyperparameters)
-    write_atomically(out / "best.yaml", dump_config(config))
+    write_atomically(tuner.folder.best_config, dump_config(config))
     changes = hypermodel.space.changes(best.hyperparameters)
     rows = [(name, _shown(hypermodel.space.own[name]), _shown(value)) for name, value in changes.items()]
     scores = ("Validation score", "failed" if trials[0].score is None else trials[0].score, best.score)
     print_table("", [hypermodel.stage, "Your config", f"Best: trial {best.trial_id}"], [scores, *rows])
     typer.echo(f"The score is {describe_score(config, hypermodel.stage)}; higher is better.")
     typer.echo(f"{len(ranked)} of {len(trials)} trials succeeded.{'' if changes else ' None beat your config.'}")
-    typer.echo(f"Config: {out / 'best.yaml'}")
+    typer.echo(f"Config: {tuner.folder.best_config}")
 
 
 def tune(
@@ -83,4 +83,4 @@ def tune(
         tuner = METHODS[method](hypermodel, max_trials=trials, directory=out, project_name=".", **options)
         tuner.search()
         if not worker:
-            _report(tuner, out)
+            _report(tuner)

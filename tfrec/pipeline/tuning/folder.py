@@ -13,6 +13,7 @@ from tfrec.data.run_folder import write_atomically
 from tfrec.errors import UserError
 
 _FORMAT = {"tfrec_search": 1}
+_UPSTREAM = "upstream"
 
 
 def worker_id() -> str | None:
@@ -40,12 +41,17 @@ def locked(folder: Path, busy: str | None = None) -> Iterator[None]:
         os.close(handle)
 
 
+def _remove(folder: Path, pattern: str) -> None:
+    for each in folder.glob(pattern):
+        shutil.rmtree(each)
+
+
 class SearchFolder:
     """Takes a folder that is new or empty, or an earlier search."""
 
     def __init__(self, path: Path) -> None:
         self.path, self._record = path, path / "search.json"
-        self.oracle_file, self.upstream = path / "oracle.json", path / "upstream"
+        self.oracle_file, self.upstream, self.best_config = path / "oracle.json", path / _UPSTREAM, path / "best.yaml"
         if path.is_file():
             raise UserError(f"{path} is a file. A search needs a new or empty folder.")
         with locked(path):
@@ -72,8 +78,13 @@ class SearchFolder:
                     "new ones. Use another folder, or delete this one."
                 )
 
-    def record(self, facts: dict[str, Any]) -> None:
+    def begin(self, facts: dict[str, Any]) -> None:
+        """Records what is searched. A new search must not come upon a forgotten one's checkpoints."""
         self.check(facts)
+        if not self.oracle_file.exists():
+            _remove(self.path, "trial_*")
+            _remove(self.path, _UPSTREAM)
+            self.best_config.unlink(missing_ok=True)
         write_atomically(self._record, json.dumps(_FORMAT | facts, indent=1))
 
     def weights(self, trial_id: str) -> Path:
@@ -95,13 +106,13 @@ class SearchFolder:
         """An empty folder for this process. What a killed one left there goes."""
         folder, busy = self._own("scratch")
         with locked(folder, busy):
-            for left in folder.iterdir():
-                shutil.rmtree(left)
-            yield folder
+            _remove(folder, "*")
+            try:
+                yield folder
+            finally:
+                _remove(folder, "*")
 
-    def clear(self) -> None:
+    def forget(self) -> None:
+        """The next search starts afresh."""
         with self.searching():
-            for folder in (*self.path.glob("trial_*"), *self.path.glob(self.upstream.name)):
-                shutil.rmtree(folder)
-            for file in (self.path / "best.yaml", self.oracle_file):
-                file.unlink(missing_ok=True)
+            self.oracle_file.unlink(missing_ok=True)

@@ -40,6 +40,8 @@ class FusionHyperModel(StageHyperModel):
         tasks, own = data.config.tasks, self.own_settings()
         if gains is None:
             signs = own["exponents" if own["formula"] in _WITHOUT_WEIGHTS else "weights"]
+            if own["formula"] == "click_weighted":
+                signs |= {next(iter(tasks)): 1.0}
             gains = {name: task.weight * np.sign(signs[name]) for name, task in tasks.items()}
         if unknown := [name for name in gains if name not in tasks]:
             raise UserError(f"gains names {unknown[0]!r}, but the tasks are {list(tasks)}.")

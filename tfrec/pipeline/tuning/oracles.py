@@ -7,7 +7,6 @@ from typing import Any
 
 import keras_tuner
 from keras_tuner import oracles
-from keras_tuner.engine.metrics_tracking import MetricsTracker
 from keras_tuner.engine.trial import Trial, TrialStatus
 
 from tfrec.data.run_folder import write_atomically
@@ -51,7 +50,8 @@ class Oracle(keras_tuner.Oracle):
         self.ongoing_trials: dict[str, Trial] = {}
         self._retry_queue = [name for name, trial in reversed(self.trials.items()) if trial.status in _UNFINISHED]
         for name in self._retry_queue:
-            self.trials[name].metrics = MetricsTracker()
+            # Without a score that it may have reported just before the kill.
+            self.trials[name] = Trial(self.trials[name].hyperparameters, name)
 
     def _worth_keeping(self) -> set[str]:
         unfinished = [trial for trial in self.trials.values() if trial.status in _UNFINISHED]

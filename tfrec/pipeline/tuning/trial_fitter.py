@@ -46,7 +46,7 @@ class TrialFitter(Fitter):
         try:
             return _Fit(model, batches, settings, score, self.cluster, checkpoint).run(title, self.callbacks)
         except _Paused as paused:
-            model.optimizer = model.train_function = model.train_tf_function = None
+            model.forget_optimizer()
             model.set_weights(paused.progress.best_weights)
             return paused.progress.curve
         except UserError as error:

@@ -25,6 +25,7 @@ class StageTrials:
 
     def __init__(self, hypermodel: StageHyperModel, folder: SearchFolder) -> None:
         self._hypermodel, self._folder = hypermodel, folder
+        self.have_weights = hypermodel.stage != "fusion"
 
     @repeatable()
     def _fit(self, trial: Trial) -> tuple[Any, float]:
@@ -75,6 +76,8 @@ class _BestEpoch(keras.callbacks.Callback):
 
 class KerasTrials:
     """As keras-tuner's `Tuner` runs them: `build(hp)`, then `fit` with the arguments of `search`."""
+
+    have_weights = True
 
     def __init__(
         self, hypermodel: keras_tuner.HyperModel, folder: SearchFolder, objective: keras_tuner.Objective

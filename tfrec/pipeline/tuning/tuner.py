@@ -8,7 +8,6 @@ from typing import Any, ClassVar
 import keras_tuner
 import tensorflow as tf
 from keras_tuner.engine.base_tuner import BaseTuner
-from keras_tuner.engine.hypermodel import get_hypermodel
 from keras_tuner.engine.trial import Trial, TrialStatus
 from keras_tuner.errors import FailedTrialError
 
@@ -60,7 +59,7 @@ class Tuner(BaseTuner):
         data: Data | None = None,
         **options: Any,
     ) -> None:
-        hypermodel, ours = get_hypermodel(hypermodel), isinstance(hypermodel, StageHyperModel)
+        ours = isinstance(hypermodel, StageHyperModel)
         if ours:
             check_tunable(hypermodel.data.config, hypermodel.stage, self.method)
             if options.get("hyperparameters"):
@@ -75,13 +74,15 @@ class Tuner(BaseTuner):
         own = hypermodel.facts() if ours else {"stage": None, "data": data and data.prepared.fingerprint}
         self._facts = own | {"method": self.method, "objective": str(oracle.objective)}
         if overwrite and not worker_id():
-            self.folder.clear()
+            self.folder.forget()
         if not overwrite:
             self.folder.check(self._facts)
-        self._trials = (
-            StageTrials(hypermodel, self.folder) if ours else KerasTrials(hypermodel, self.folder, oracle.objective)
-        )
         super().__init__(oracle, hypermodel, directory, project_name)
+        self._trials = (
+            StageTrials(hypermodel, self.folder)
+            if ours
+            else KerasTrials(self.hypermodel, self.folder, oracle.objective)
+        )
 
     def _make_oracle(self, hypermodel: Any, objective: Any, **options: Any) -> Oracle:
         raise NotImplementedError
@@ -102,7 +103,7 @@ class Tuner(BaseTuner):
         """For a model of your own, the arguments go to its `fit`."""
         with self.folder.searching():
             if not worker_id():
-                self.folder.record(self._facts)
+                self.folder.begin(self._facts)
                 self.reload()
             super().search(*args, **kwargs)
         if worker_id():
@@ -118,8 +119,9 @@ class Tuner(BaseTuner):
     def run_trial(self, trial: Trial, *args: Any, **kwargs: Any) -> Any:
         # A worker may have started before its chief recorded what the search is.
         self.folder.check(self._facts)
-        # The last trial's model and graphs refer to each other.
-        gc.collect()
+        if self._trials.have_weights:
+            # The last trial's model and graphs refer to each other.
+            gc.collect()
         return self._trials.run(trial, *args, **kwargs)
 
     def _try_run_and_update_trial(self, trial: Trial, *args: Any, **kwargs: Any) -> None:
@@ -135,7 +137,6 @@ class Tuner(BaseTuner):
             console.print(f"Trial {trial.trial_id}: {name} {score:.5f}")
 
     def load_model(self, trial: Trial) -> Any:
-        trains = getattr(self.hypermodel, "stage", None) != "fusion"
-        if trains and not self.folder.weights(trial.trial_id).exists():
+        if self._trials.have_weights and not self.folder.weights(trial.trial_id).exists():
             raise UserError(f"Trial {trial.trial_id} has no weights: only the best `keep_models` trials keep theirs.")
         return self._trials.load(trial)
