@@ -52,10 +52,10 @@ def _skewed(rng: np.random.Generator, count: int, size: int | tuple[int, int]) -
     return (count * rng.random(size) ** 2).astype(np.int64)
 
 
-def write_log(folder: Path, events: int, seed: int = 0) -> Path:
+def write_log(folder: Path, events: int, seed: int = 0, items: int | None = None) -> Path:
     """Returns the config's path. Clicks depend on an item's quality, the user's style, the query and the position."""
     rng = np.random.default_rng(seed)
-    users, items = max(events // EVENTS_PER_USER, 10), max(events // EVENTS_PER_ITEM, 100)
+    users, items = max(events // EVENTS_PER_USER, 10), items or max(events // EVENTS_PER_ITEM, 100)
     categories = max(items // ITEMS_PER_CATEGORY, 10)
     (folder / "events").mkdir(parents=True, exist_ok=True)
 

@@ -1,12 +1,13 @@
 import numpy as np
+import pytest
 import tensorflow as tf
 
 from tfrec.features.fields import MISSING, UNKNOWN, Field
-from tfrec.layers.embedding import FieldEmbedding
+from tfrec.layers.embedding import FieldEmbedding, Table
 from tfrec.layers.term_embedding import TermEmbedding
 from tfrec.layers.tokenizer import UNKNOWN_WORD, Vocabulary
 
-from .reference import close, run, unit
+from .reference import close, normal, run, unit
 
 # At a minimum count of 2, each field keeps the codes 2 and 3, but not 4.
 FIELDS = [
@@ -50,3 +51,12 @@ def test_a_texts_mean_ignores_padding():
     layer = TermEmbedding(5, 4, 1.0)
     table = layer.table.embeddings.numpy()
     close(layer.mean(tf.constant([[2, 2, 9, 0], [0] * 4])), [(2 * table[2] + table[UNKNOWN_WORD]) / 3, np.zeros(4)])
+
+
+@pytest.mark.parametrize(("ids", "bags"), [([3, 1, 3, 3, 0], [0, 0, 2, 2, 3]), ([], [])])
+def test_the_gradient_of_bags_adds_each_bags_to_its_rows(ids, bags):
+    table, upstream, expected = Table(5, 2), normal(4, 2), np.zeros((5, 2))
+    with tf.GradientTape() as tape:
+        sums = table.bags(tf.constant(ids, tf.int32), tf.constant(bags, tf.int32), 4)
+    np.add.at(expected, np.int32(ids), upstream[np.int32(bags)])
+    close(tf.convert_to_tensor(tape.gradient(sums, table.embeddings, tf.constant(upstream))), expected)

@@ -60,4 +60,4 @@ def test_a_rising_signal_never_lowers_relevance():
     model = RelevanceHead([4])
     before = run(model, INPUTS)
     for column in np.eye(2, dtype=np.float32):
-        assert (model(tensors(INPUTS | {"rising_signals": INPUTS["rising_signals"] + column})) > before).all()
+        assert (model(tensors(INPUTS | {"rising_signals": INPUTS["rising_signals"] + column})).numpy() > before).all()

@@ -11,7 +11,7 @@ import tensorflow as tf
 from tensorflow.core.framework import graph_pb2, node_def_pb2
 
 _CALLS = ("PartitionedCall", "StatefulPartitionedCall")
-_HINTS = ("Identity", "EnsureShape", "StopGradient")
+_HINTS = ("Identity", "IdentityN", "EnsureShape", "StopGradient")
 
 
 def _tensor(node: str, output: int = 0) -> str:

@@ -7,7 +7,7 @@ import tensorflow_recommenders as tfrs
 
 from tfrec.layers.base import MASKED, Layer
 from tfrec.layers.randomness import uniform
-from tfrec.layers.tensors import as_float, gather_each
+from tfrec.layers.tensors import as_float
 
 
 class Candidates(NamedTuple):
@@ -46,27 +46,20 @@ class SampledSoftmax(Layer):
         # TFRS hands `sample_weight` to the loss untouched; its own correction would come before the mining.
         return self.task(users / self.temperature, items, sample_weight=candidates, compute_metrics=False)
 
-    def _hardest(self, scores: tf.Tensor, targets: tf.Tensor) -> tf.Tensor:
-        """(row, candidate) pairs. A threshold from NthElement is several times cheaper than `top_k`."""
-        own = tf.stack([tf.range(tf.size(targets)), targets], axis=1)
-        negatives = tf.tensor_scatter_nd_update(tf.stop_gradient(scores), own, tf.fill(tf.shape(targets), MASKED))
-        rank = tf.minimum(self.hard_negatives, tf.shape(scores)[1]) - 1
-        threshold = tf.maximum(tf.raw_ops.NthElement(input=negatives, n=rank, reverse=True), MASKED / 2)
-        pairs = tf.where(negatives >= threshold[:, None])
-        # Ties at the threshold, as under a zero user vector, must not add more.
-        row_starts = tf.searchsorted(pairs[:, 0], pairs[:, 0])
-        return tf.boolean_mask(pairs, tf.range(tf.size(row_starts)) - row_starts <= rank)
-
     def _loss(self, y_true: tf.Tensor, y_pred: tf.Tensor, sample_weight: Candidates) -> tf.Tensor:
         targets, log_q, ignored, weights = sample_weight
         scores = tf.tensor_scatter_nd_add(y_pred, ignored, tf.fill(tf.shape(ignored)[:1], MASKED))
         losses = tf.nn.sparse_softmax_cross_entropy_with_logits(targets, scores - log_q)
         if self.hard_negatives:
-            hard = self._hardest(scores, targets)
-            rows, positive = hard[:, 0], gather_each(scores, targets)
-            share = self.mix[0] + (self.mix[1] - self.mix[0]) * uniform(tf.shape(rows))
-            mixed = share * tf.gather(positive, rows) + (1 - share) * tf.gather_nd(scores, hard)
-            log_denominator = losses + positive - tf.gather(log_q, targets)
-            added = tf.exp(mixed - tf.gather(log_denominator, rows))
-            losses += tf.math.log1p(tf.math.unsorted_segment_sum(added, rows, tf.size(targets)))
+            best = tf.math.top_k(scores, tf.minimum(self.hard_negatives + 1, tf.shape(scores)[1])).indices
+            # The row's positive takes the spare place, wherever that is.
+            is_own = best == targets[:, None]
+            is_hard = ~is_own & (tf.cumsum(tf.cast(~is_own, tf.int32), axis=1) <= self.hard_negatives)
+            columns = tf.concat([targets[:, None], best], axis=1)
+            rows = tf.broadcast_to(tf.range(tf.size(targets))[:, None], tf.shape(columns))
+            positive, hard = tf.split(tf.gather_nd(scores, tf.stack([rows, columns], axis=-1)), [1, -1], axis=1)
+            share = self.mix[0] + (self.mix[1] - self.mix[0]) * uniform(tf.shape(hard))
+            log_denominator = losses[:, None] + positive - tf.gather(log_q, targets)[:, None]
+            added = tf.exp(share * positive + (1 - share) * hard - log_denominator) * as_float(is_hard)
+            losses += tf.math.log1p(tf.reduce_sum(added, axis=1))
         return tf.reduce_sum(losses * weights) / as_float(tf.size(targets))

@@ -59,7 +59,7 @@ class Behaviour(Layer):
         if self.long_term:
             columns, real = windows["long_term"]
             actions = (gather_each(inputs["history_actions"], columns) > 0) & real[..., None]
-            pooled = attributes[:, :-1] if "top_category" in self._slots else attributes
+            pooled = tf.split(attributes, [-1, 1], axis=1)[0] if "top_category" in self._slots else attributes
             states.append(self.long_term(queries, tf.gather(pooled, gather_each(past["index"], columns)), actions))
         return states
 
@@ -199,4 +199,4 @@ class MGDSPR(Model):
         log_q = inputs["log_q"] * float(self.settings.log_q)
         weights = tf.ones(tf.shape(targets)) if weights is None else as_float(weights)
         candidates = Candidates(targets, log_q, inputs["ignored"], weights)
-        return self.softmax(outputs["users"], outputs["items"][: tf.size(log_q)], candidates)
+        return self.softmax(outputs["users"], tf.split(outputs["items"], [tf.size(log_q), -1])[0], candidates)

@@ -97,15 +97,20 @@ class TableAwareOptimizer(keras.optimizers.legacy.Optimizer):
             return self._resource_apply_dense(tf.scatter_nd(indices[:, None], grad, var.shape), var, apply_state)
         # Only a gather fetches rows ahead of their use, so this is twice as fast as the fused op.
         squares = self.get_slot(var, "squares")
-        summed = squares.sparse_read(indices) + tf.square(grad)
+        summed = _rows(squares, indices) + tf.square(grad)
         tf.raw_ops.ResourceScatterUpdate(resource=squares.handle, indices=indices, updates=summed)
-        moved = var.sparse_read(indices) - grad * (self.table_learning_rate * tf.math.rsqrt(summed))
+        moved = _rows(var, indices) - grad * (self.table_learning_rate * tf.math.rsqrt(summed))
         return tf.raw_ops.ResourceScatterUpdate(resource=var.handle, indices=indices, updates=moved)
 
     def get_config(self) -> dict[str, Any]:
         names = ("table_learning_rate", "table_accumulator", "weight_decay", "dense", "clip_norm", "averaged_steps")
         own = {name: getattr(self, name) for name in names}
         return own | {"name": self._name, "learning_rate": self._serialize_hyperparameter("learning_rate")}
+
+
+def _rows(variable: tf.Variable, indices: tf.Tensor) -> tf.Tensor:
+    # Under a strategy, a slot offers only its handle here.
+    return tf.raw_ops.ResourceGather(resource=variable.handle, indices=indices, dtype=variable.dtype)
 
 
 def _merge_repeated_rows(gradient: tf.IndexedSlices) -> tf.IndexedSlices:
