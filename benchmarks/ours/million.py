@@ -1,4 +1,4 @@
-"""Trains and exports a feed of a million items, and leaves its learned vectors for the searches and the stock funnel."""
+"""Trains and exports a feed of a million items, and leaves its learned vectors for the other benchmarks."""
 
 import argparse
 import json

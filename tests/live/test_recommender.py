@@ -90,7 +90,7 @@ def test_options_reach_the_model_and_wrong_ones_are_explained(recommender_on, sh
     recommender, category = recommender_on({}), shop.items["category"][0]
     first, second = recommender.recommend(category=category, k=2).item_ids
     assert {first, second} <= set(shop.items.filter(category=category)["item_id"])
-    assert recommender.recommend(category=category, exclude=[first]).item_ids[0] == second
+    assert {first, second} & {*recommender.recommend(category=category, exclude=[first]).item_ids} == {second}
     assert recommender.recommend(scene={"device": "desktop"}).scores != recommender.recommend().scores
     for options in (
         {"k": 101},

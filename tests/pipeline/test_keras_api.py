@@ -102,7 +102,8 @@ def test_mistakes_are_named(data, mistake, message):
 
 
 def test_the_wrong_import_order_gives_the_fix():
-    code = "import os; del os.environ['TF_USE_LEGACY_KERAS']; import tensorflow as tf; tf.keras.layers; import tfrec; tfrec.MMoE"
+    code = "import os; del os.environ['TF_USE_LEGACY_KERAS']; import tensorflow as tf; tf.keras.layers"
+    code += "; import tfrec; tfrec.MMoE"
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert "Put `import tfrec` before" in done.stderr
 

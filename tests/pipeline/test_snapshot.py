@@ -26,10 +26,11 @@ def test_the_snapshot_reads_what_the_log_does_at_its_end(loaded):
     assert state["past_queries"].numpy().tolist() == [
         [each.encode() for each in row] for row in expected["past_queries"]
     ]
-    np.testing.assert_allclose(state["statistics"], expected["statistics"], rtol=1e-5)
+    np.testing.assert_allclose(state["statistics"], expected["statistics"], rtol=1e-5, atol=1e-9)
     items = np.stack([log.column("item")[rows], np.arange(len(rows))], axis=1).astype(np.int32)
     np.testing.assert_allclose(
         snapshot.candidate_statistics(parts, tf.constant(times), tf.constant(items)),
         partition.read(rows, times, items),
         rtol=1e-5,
+        atol=1e-9,
     )

@@ -11,7 +11,11 @@ import tensorflow as tf
 from tensorflow.core.framework import graph_pb2, node_def_pb2
 
 _CALLS = ("PartitionedCall", "StatefulPartitionedCall")
+# A variable up to this size becomes a constant, which costs nothing to read.
+_MOST_CONSTANT_VALUES = 2**14
 _HINTS = ("Identity", "IdentityN", "EnsureShape", "StopGradient")
+_MASKS = ("begin", "end", "ellipsis", "new_axis")
+_INT32 = tf.compat.v1.AttrValue(type=tf.int32.as_datatype_enum)
 
 
 def _tensor(node: str, output: int = 0) -> str:
@@ -26,6 +30,7 @@ class FlatGraph:
         self._nodes: dict[str, node_def_pb2.NodeDef] = {}
         self._names: dict[Any, str] = {}
         self._traced: dict[bytes, tf.types.experimental.ConcreteFunction] = {}
+        self._values: dict[str, str] = {}
         self._library = graph_pb2.GraphDef().library
 
     def traced_once(self, function: Callable[..., Any]) -> Callable[..., Any]:
@@ -91,10 +96,12 @@ class FlatGraph:
                 outputs[node.name] = self._inline(self._traced[node.attr["f"].func.name.encode()], inputs, waits)
             elif (node.op in _HINTS or hides_shape) and not waits:
                 outputs[node.name] = inputs
+            elif not waits and (simpler := self._simpler(node, inputs, function.graph)):
+                outputs[node.name] = [simpler]
             else:
                 # Lowering a branch to switches would put every other op on a slower executor.
                 attributes = {key: value for key, value in node.attr.items() if key[0] != "_"}
-                inputs += dict.fromkeys(waits if inputs and node.op != "ReadVariableOp" else ())
+                inputs += dict.fromkeys(waits)
                 outputs[node.name] = name = self.add(node.op, inputs, **attributes)  # type: ignore[assignment]
                 if node.op == "Assert":
                     checks[f"^{node.name}"] = f"^{name}"
@@ -102,6 +109,46 @@ class FlatGraph:
         called = known | {name.decode() for name in self._traced}
         self._library.function.extend(each for each in graph.library.function if each.signature.name not in called)
         return [renamed(tensor.name) for tensor in function.graph.outputs]
+
+    def _simpler(self, node: node_def_pb2.NodeDef, inputs: list[str], traced: tf.Graph) -> str | None:
+        """A tensor equal to the node's output that takes less work, if there is one."""
+        if node.op in ("ReadVariableOp", "ResourceGather") and not (node.op[-1] == "r" and node.attr["batch_dims"].i):
+            variable = self.variables[inputs[0].partition(":")[0]]
+            if variable.shape.num_elements() > _MOST_CONSTANT_VALUES:
+                return None
+            values = self._values.get(inputs[0]) or self._values.setdefault(inputs[0], self.constant(variable.numpy()))
+            if node.op == "ReadVariableOp":
+                return values
+            types = {"Tparams": node.attr["dtype"], "Tindices": node.attr["Tindices"], "Taxis": _INT32}
+            return _tensor(self.add("GatherV2", [values, inputs[1], self.constant(0)], **types))
+        if node.op == "StridedSlice":
+            return self._simpler_slice(traced.get_operation_by_name(node.name), inputs[0])
+        return None
+
+    def _simpler_slice(self, op: tf.Operation, source: str) -> str | None:
+        """One unpacking gives all of a shape's sizes, and `x[:, None]` only changes a shape."""
+        values, begin = op.inputs[0], tf.get_static_value(op.inputs[1])
+        kind, masks = (
+            attribute(type=values.dtype.as_datatype_enum),
+            {name: op.get_attr(f"{name}_mask") for name in _MASKS},
+        )
+        if begin is None or values.shape.rank is None:
+            return None
+        if values.op.type == "Shape" and values.shape[0] and op.outputs[0].shape.rank == 0:
+            axis = int(begin[0]) % values.shape[0]
+            if (known := values.op.inputs[0].shape[axis]) is not None:
+                return self.constant(values.dtype.as_numpy_dtype(known))
+            return _tensor(self.add("Unpack", [source], T=kind, num=attribute(i=values.shape[0])), axis)
+        new = masks["new_axis"]
+        whole = (masks["begin"] & masks["end"]) | masks["ellipsis"] | new
+        if (
+            new.bit_count() == 1
+            and whole == 2 ** len(begin) - 1
+            and max(abs(tf.get_static_value(op.inputs[3]) - 1)) == 0
+        ):
+            axis = new.bit_length() - 1 - (len(begin) if 0 < masks["ellipsis"] < new else 0)
+            return _tensor(self.add("ExpandDims", [source, self.constant(axis)], T=kind, Tdim=_INT32))
+        return None
 
     def needed_for(self, tensors: Sequence[str]) -> set[str]:
         """The names of the nodes that these tensors come from."""

@@ -30,5 +30,7 @@ def share_graphs(graph: FlatGraph, funnel: Funnel, snapshot: Snapshot) -> tuple[
         return relevance_inputs(request, {name: _any_length(candidates[name]) for name in read}, described)
 
     shared_funnel.relevance_inputs = on_any_list
-    shared_snapshot.candidate_statistics = lambda parts, time, rows: statistics(parts, time, _any_length(rows))
+    shared_snapshot.candidate_statistics = lambda parts, time, rows, few: statistics(
+        parts, time, _any_length(rows), few
+    )
     return shared_funnel, shared_snapshot

@@ -11,7 +11,7 @@ from tfrec.export.inputs import Input, Inputs, candidate_input, column_inputs, c
 from tfrec.export.writer import Signature
 from tfrec.features.fields import Group
 from tfrec.funnel.candidates import MOST_RESULTS, PAGE
-from tfrec.funnel.funnel import Funnel
+from tfrec.funnel.funnel import Funnel, ReadStatistics
 from tfrec.funnel.snapshot import Snapshot
 from tfrec.layers.base import Tensors
 from tfrec.layers.field_encoder import unset_value
@@ -76,7 +76,7 @@ class Signatures:
         time = tf.where(time == 0, tf.constant(self._snapshot.time, tf.int64), time)
         return user_id, query, time, self._scene(given, blank)
 
-    def state(self, given: Tensors) -> tuple[Tensors, Callable[[tf.Tensor], tf.Tensor]]:
+    def state(self, given: Tensors) -> tuple[Tensors, ReadStatistics]:
         """The request's state from the snapshot, and the reader of its candidates' statistics."""
         user_id, query, time, scene = self._context(given)
         parts = self._snapshot.parts(user_id, query, scene)
@@ -120,7 +120,8 @@ class Signatures:
         described = (
             self._catalogue.describe(self._columns("item", given) | {"id": tf.reshape(ids, [-1])}) if new else None
         )
-        candidates = self._candidates(given, rows, read(rows)) | {"real": _real(given, ids) & (ids != "")}
+        candidates = self._candidates(given, rows, read(rows, False)) | {"few_statistics": read(rows, True)}
+        candidates["real"] = _real(given, ids) & (ids != "")
         if self._funnel.retriever:
             candidates |= self._funnel.retriever.score(request, rows, described)
         scored = stage(request, candidates, given, described)
@@ -133,7 +134,7 @@ class Signatures:
     def _predict_table(self, given: Tensors) -> Tensors:
         state, read = self.state(given)
         rows = tf.zeros_like(state["time"], tf.int32)[:, None]
-        candidates = self._candidates(given, rows, read(rows)) | {"real": rows == 0}
+        candidates = self._candidates(given, rows, read(rows, False)) | {"real": rows == 0}
         return self._probabilities(self._funnel.rank(self._funnel.request(state), candidates, {})["p"][:, 0])
 
     def _stacked(self, given: Tensors) -> tf.Tensor:

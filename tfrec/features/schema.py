@@ -3,7 +3,7 @@
 from pydantic import BaseModel
 
 from tfrec.features.fields import Field, Group
-from tfrec.features.statistics import Statistic
+from tfrec.features.statistics import FEW_KEYS, Statistic
 
 # A user's latest actions that are kept. Models read fewer; the rest serve to leave out what was already taken.
 HISTORY_KEPT = 200
@@ -61,8 +61,10 @@ class Schema(BaseModel):
         chosen = (task.in_history and not (only_unrepeated and task.repeated) for task in self.tasks)
         return sum(1 << index for index, keep in enumerate(chosen) if keep)
 
-    def statistics_of(self, *, per_candidate: bool) -> list[Statistic]:
-        return [statistic for statistic in self.statistics if statistic.per_candidate == per_candidate]
+    def statistics_of(self, *, per_candidate: bool, few: bool = False) -> list[Statistic]:
+        """`few` keeps those that the pre-ranker reads, for every retrieved item."""
+        chosen = [statistic for statistic in self.statistics if statistic.per_candidate == per_candidate]
+        return [statistic for statistic in chosen if statistic.parts in FEW_KEYS] if few else chosen
 
     def statistics_width(self, *, per_candidate: bool) -> int:
         return sum(each.width(len(self.actions)) for each in self.statistics_of(per_candidate=per_candidate))

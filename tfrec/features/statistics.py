@@ -38,6 +38,7 @@ _KEYS: dict[tuple[str, ...], int | None] = {
     ("query", "item"): 1,
     ("query", "category"): 1,
 }
+FEW_KEYS = (("item",), ("user", "item"), ("user", "category"), ("query", "item"))
 
 
 class Statistic(BaseModel):

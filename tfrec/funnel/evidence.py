@@ -46,8 +46,10 @@ class Evidence:
         text = self._retriever.model.text
         assert text
         vectors = tf.math.l2_normalize(text(words), axis=1) * as_float(words > UNKNOWN_WORD)[:, None]
-        both = tf.gather(vectors, tf.reshape(places, [tf.shape(query)[0], -1]))
-        nearness = tf.matmul(both[:, tf.shape(query)[1] :], both[:, : tf.shape(query)[1]], transpose_b=True)
+        asked, offered = tf.split(tf.reshape(places, [tf.shape(query)[0], -1]), [tf.shape(query)[1], -1], axis=1)
+        by_word = tf.matmul(tf.gather(vectors, tf.reshape(asked, [-1])), vectors, transpose_b=True)
+        by_word = tf.reshape(by_word, [tf.shape(query)[0], tf.shape(query)[1], -1])
+        nearness = tf.transpose(tf.gather(by_word, offered, axis=2, batch_dims=1), [0, 2, 1])
         nearness = tf.nn.relu(tf.reshape(nearness, tf.concat([tf.shape(title), tf.shape(query)[1:]], 0)))
         found, covered = tf.reduce_max(nearness, axis=2), tf.reduce_max(nearness, axis=3)
         return [

@@ -21,6 +21,8 @@ from tfrec.models.relevance import RelevanceHead
 from tfrec.models.three_tower import ThreeTower
 
 _RETRIEVAL_SIGNALS = 7
+# From item rows [B, N], and whether only the few that the pre-ranker needs, to readings [B, N, width].
+ReadStatistics = Callable[[tf.Tensor, bool], tf.Tensor]
 
 
 @dataclass
@@ -92,7 +94,7 @@ class Funnel:
         rows = candidates["rows"]
         items = described or self.inputs.item_features(candidates)
         inputs = request | {name: unflatten(items[name], rows) for name in ("item_codes", "item_numbers")}
-        crosses = [self.inputs.candidate_statistics(candidates["statistics"])]
+        crosses = [self.inputs.few_statistics(candidates)]
         if self.schema.has_history:
             crosses.append(self.inputs.history_signals(request, inputs["item_codes"]))
         inputs["cross_signals"] = tf.concat(crosses, axis=-1)
@@ -155,10 +157,13 @@ class Funnel:
             logits, wanted = self.ranker(self.inputs.pairs(request, candidates, described)), None
         return candidates | self._scored(self.ranker.calibration.logits(logits), wanted, candidates, described, options)
 
-    def refine(self, request: Tensors, retrieved: Tensors, options: Tensors) -> dict[str, Tensors]:
-        """The lists after the stages that follow retrieval, best first."""
+    def refine(
+        self, request: Tensors, retrieved: Tensors, options: Tensors, read: ReadStatistics | None = None
+    ) -> dict[str, Tensors]:
+        """The lists after the stages that follow retrieval, best first. Without `read`, they come with `statistics`."""
         lists, candidates = {}, retrieved
         if self.preranker:
+            candidates = candidates | ({"few_statistics": read(candidates["rows"], True)} if read else {})
             keep = tf.maximum(self.config.preranker.keep, tf.reduce_max(options.get("k", 0)))
             lists["preranker"] = candidates = keep_best(self.prerank(request, candidates, options), keep)
             if "k" in options:
@@ -166,18 +171,13 @@ class Funnel:
                 own = tf.range(keep) < tf.maximum(self.config.preranker.keep, options["k"])[:, None]
                 candidates = candidates | {"real": candidates["real"] & own}
         if self.ranker:
+            candidates = candidates | ({"statistics": read(candidates["rows"], False)} if read else {})
             lists["ranker"] = keep_best(self.rank(request, candidates, options), MOST_RESULTS)
         return lists
 
-    def recommend(
-        self, state: Tensors, read_statistics: Callable[[tf.Tensor], tf.Tensor], options: Tensors
-    ) -> tuple[dict[str, Tensors], tf.Tensor]:
-        """Each stage's list, in order, and whether the key-term filter was relaxed.
-
-        `read_statistics` gives the readings [B, N, width] of item rows [B, N] for these requests.
-        """
+    def recommend(self, state: Tensors, read: ReadStatistics, options: Tensors) -> tuple[dict[str, Tensors], tf.Tensor]:
+        """Each stage's list, in order, and whether the key-term filter was relaxed."""
         assert self.retriever
         request = self.request(state)
         retrieved, relaxed = self.retriever.retrieve(state, request, options)
-        retrieved = retrieved | {"statistics": read_statistics(retrieved["rows"])}
-        return {"retrieval": retrieved, **self.refine(request, retrieved, options)}, relaxed
+        return {"retrieval": retrieved, **self.refine(request, retrieved, options, read)}, relaxed

@@ -53,6 +53,11 @@ class Inputs:
         self._clock = ClockSignals(config.features.time_zone, config.features.country) if schema.has_time else None
         self._request_statistics = StatisticSignals(schema, per_candidate=False)
         self.candidate_statistics = StatisticSignals(schema, per_candidate=True)
+        self._few_statistics = StatisticSignals(schema, per_candidate=True, few=True)
+        every, few = (schema.statistics_of(per_candidate=True, few=each) for each in (False, True))
+        self._few_columns = np.flatnonzero(
+            [each in few for each in every for _ in range(each.width(len(schema.actions)))]
+        )
 
     def encoded_scene(self, columns: Tensors, like: tf.Tensor) -> Tensors:
         return {f"scene_{name}": values for name, values in self.scene(columns, like).items()}
@@ -64,6 +69,12 @@ class Inputs:
         if "price" not in candidates:
             return features
         return self.catalogue.repriced(features, tf.reshape(candidates["price"], [-1]))
+
+    def few_statistics(self, candidates: Tensors) -> tf.Tensor:
+        """The pre-ranker's signals, from the candidates' `few_statistics` or from all their `statistics`."""
+        if "few_statistics" in candidates:
+            return self._few_statistics(candidates["few_statistics"])
+        return self._few_statistics(tf.gather(candidates["statistics"], self._few_columns, axis=2))
 
     def _query(self, state: Tensors) -> Tensors:
         assert self.tokenizer

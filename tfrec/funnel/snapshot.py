@@ -16,20 +16,40 @@ from tfrec.features.statistics import NEVER, OWNER_STRIDE, Statistic
 from tfrec.funnel.inputs import Inputs
 from tfrec.layers.base import Tensors
 from tfrec.layers.field_encoder import FieldEncoder
-from tfrec.layers.lookup import Lookup, StringLookup, string_tensor
+from tfrec.layers.lookup import StringLookup, string_tensor
 from tfrec.layers.tensors import as_float, frozen, join, spans, take
+
+# The age of a key without events: it stays below `NEVER` however much time is added.
+_NEVER_STAYS = -1e30
 
 
 class _Counters:
-    def __init__(self, statistic: Statistic, counters: Counters) -> None:
-        self.statistic = statistic
-        self._rows, self._last = Lookup(counters.keys), frozen(counters.last)
-        self._sums = frozen(counters.sums.reshape(len(counters.sums), -1))
+    """A statistic's readings as of the snapshot's time."""
 
-    def read(self, parts: Tensors, time: tf.Tensor) -> list[tf.Tensor]:
-        rows = self._rows(self.statistic.key(parts))
-        age = tf.where(rows > 0, tf.nn.relu(as_float(time - take(self._last, rows)) / 1000), NEVER)
-        return [take(self._sums, rows), age[..., None]]
+    def __init__(self, statistic: Statistic, counters: Counters, time: int, numbers: int) -> None:
+        """A key of one part is a number below `numbers`."""
+        self.statistic = statistic
+        readings = np.empty((len(counters.last), counters.sums[0].size + 1), np.float32)
+        readings[:, :-1] = counters.sums.reshape(len(readings), -1)
+        readings[1:, -1], readings[0, -1] = (time - counters.last[1:]) / 1000, _NEVER_STAYS
+        self._readings, self._rows = frozen(readings), None
+        if len(statistic.parts) == 1:
+            rows = np.zeros(numbers, np.int32)
+            rows[counters.keys[counters.keys < numbers]] = np.flatnonzero(counters.keys < numbers) + 1
+            self._rows = frozen(rows)
+        else:
+            # The sentinel gives every search a place to land.
+            self._keys = frozen(np.append(counters.keys, np.iinfo(np.int64).max)[None])
+
+    def read(self, parts: Tensors) -> tf.Tensor:
+        keys = self.statistic.key(parts)
+        if self._rows is not None:
+            return take(self._readings, take(self._rows, keys))
+        places = tf.raw_ops.LowerBound(sorted_inputs=self._keys, values=tf.reshape(keys, [1, -1]))
+        places = tf.reshape(places, tf.shape(keys))
+        found = tf.gather(tf.convert_to_tensor(self._keys), places, axis=1)[0] == keys
+        rows = tf.ensure_shape((places + 1) * tf.cast(found, tf.int32), keys.shape)
+        return take(self._readings, rows)
 
 
 class Snapshot:
@@ -66,7 +86,8 @@ class Snapshot:
                     counters = Counters.of(counters.keys[kept], counters.last[1:][kept], counters.sums[1:][kept])
             if len(statistic.parts) > 1:
                 counters = counters.capped(config.features.cross_cap)
-            self._counters.append(_Counters(statistic, counters))
+            numbers = users.height if statistic.parts == ("user",) else log.described_by(statistic.parts[0])[1].height
+            self._counters.append(_Counters(statistic, counters, self.time, numbers))
 
         history = replay.history
         last, count = history.span(np.arange(users.height), np.full(users.height, self.time))
@@ -94,14 +115,22 @@ class Snapshot:
             parts["scene"] = tf.cast(self._scenes(scene[field.column]), tf.int64)
         return parts
 
-    def _read(self, parts: Tensors, time: tf.Tensor, like: tf.Tensor, *, per_candidate: bool) -> tf.Tensor:
-        chosen = [each for each in self._counters if each.statistic.per_candidate == per_candidate]
-        return join([reading for each in chosen for reading in each.read(parts, time)], like)
+    def _read(self, parts: Tensors, time: tf.Tensor, like: tf.Tensor, wanted: list[Statistic]) -> tf.Tensor:
+        """A time before the snapshot's reads as the snapshot's."""
+        readings = [each.read(parts) for each in self._counters if each.statistic in wanted]
+        if not readings:
+            return join([], like)
+        is_age = np.concatenate([np.arange(each.shape[-1]) == each.shape[-1] - 1 for each in readings])
+        seconds = tf.nn.relu(as_float(time - self.time))[..., None] * (is_age / np.float32(1000))
+        return tf.maximum(tf.concat(readings, axis=-1) + seconds, NEVER)
 
-    def candidate_statistics(self, parts: Tensors, time: tf.Tensor, rows: tf.Tensor) -> tf.Tensor:
+    def candidate_statistics(self, parts: Tensors, time: tf.Tensor, rows: tf.Tensor, few: bool = False) -> tf.Tensor:
+        """`few` are those that the pre-ranker reads."""
         both = {name: values[:, None] for name, values in parts.items()}
-        both |= {name: take(table, rows) for name, table in self._item_parts.items()}
-        return self._read(both, time[:, None], rows, per_candidate=True)
+        both |= {name: take(table, rows) for name, table in self._item_parts.items()} | {
+            "item": tf.cast(rows, tf.int64)
+        }
+        return self._read(both, time[:, None], rows, self._schema.statistics_of(per_candidate=True, few=few))
 
     def state(self, parts: Tensors, query: tf.Tensor, time: tf.Tensor, scene: Tensors) -> Tensors:
         """See `tfrec.funnel.inputs`."""
@@ -116,5 +145,5 @@ class Snapshot:
             **self._inputs.encoded_scene(scene, user),
             **{f"history_{name}": take(table, places) for name, table in self._history.items()},
             "past_queries": take(self._query_texts, take(self._history_queries, places[:, :PAST_QUERIES])),
-            "statistics": self._read(parts, time, user, per_candidate=False),
+            "statistics": self._read(parts, time, user, self._schema.statistics_of(per_candidate=False)),
         }

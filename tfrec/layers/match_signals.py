@@ -55,6 +55,10 @@ def history_match(past: tf.Tensor, candidates: tf.Tensor, real: tf.Tensor) -> tf
 
     For each attribute: the recency-weighted share of the history that has the candidate's, and whether the last does.
     """
-    same = as_float((candidates[:, :, :, None] == tf.transpose(past, [0, 2, 1])[:, None]) & (candidates > 0)[..., None])
-    shares = tf.reduce_sum(same * recency_weights(real)[:, None, None], axis=-1)
-    return tf.concat([tf.sqrt(shares), same[..., 0]], axis=-1)
+    own = tf.transpose(tf.where(candidates > 0, candidates, -1), [0, 2, 1])
+    same = as_float(tf.transpose(past, [0, 2, 1])[..., None] == own[:, :, None])
+    weights = recency_weights(real)
+    latest = tf.ones_like(weights) * as_float(tf.range(tf.shape(real)[1]) == 0)
+    summed = tf.transpose(tf.matmul(tf.stack([weights, latest], axis=1)[:, None], same), [2, 0, 3, 1])
+    shares, is_latest = tf.unstack(summed)
+    return tf.concat([tf.sqrt(shares), is_latest], axis=-1)

@@ -19,8 +19,9 @@ class StatisticSignals:
     event, so that an old snapshot still knows what is popular and what a user likes.
     """
 
-    def __init__(self, schema: Schema, *, per_candidate: bool) -> None:
-        width, actions = schema.statistics_width(per_candidate=per_candidate), len(schema.actions)
+    def __init__(self, schema: Schema, *, per_candidate: bool, few: bool = False) -> None:
+        statistics, actions = schema.statistics_of(per_candidate=per_candidate, few=few), len(schema.actions)
+        width = sum(each.width(actions) for each in statistics)
         priors = np.array([task.rate for task in schema.tasks][: actions - 1])
         strengths = 2 + np.minimum(1 / priors, _MAX_PRIOR_ROWS)
         self._is_age = np.zeros(width, bool)
@@ -29,7 +30,7 @@ class StatisticSignals:
         self._above, self._below = np.ones((2, width), np.float32)
         rising, start = [], 0
         self.personal: list[int] = []
-        for statistic in schema.statistics_of(per_candidate=per_candidate):
+        for statistic in statistics:
             age = start + statistic.width(actions) - 1
             self._is_age[age] = True
             columns, shared = np.eye(width, dtype=np.float32), "user" not in statistic.parts
@@ -58,7 +59,8 @@ class StatisticSignals:
         if not len(self._is_age):
             return readings
         flat = tf.reshape(readings, [-1, len(self._is_age)])
-        flat = tf.where(flat < 0, _OLDEST_SECONDS, tf.where(self._is_age, tf.minimum(flat, _OLDEST_SECONDS), flat))
+        # An age of -1, for never, becomes the oldest.
+        flat = tf.minimum(tf.maximum(flat, flat * -_OLDEST_SECONDS), np.where(self._is_age, _OLDEST_SECONDS, np.inf))
         if self._decay.any():
             flat *= tf.exp(tf.maximum(tf.matmul(flat, self._decay), -30.0))
         signals = tf.math.log((flat + self._above) / (tf.matmul(flat, self._counts) + self._below))

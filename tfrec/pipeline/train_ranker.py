@@ -82,7 +82,9 @@ def train_ranker(bench: Workbench, *, fitted: bool) -> None:
 def train_matcher(bench: Workbench) -> None:
     model = bench.trained.models["matcher"]
     to_inputs = ranker_inputs(bench.funnel.inputs)
-    encode = encoded(lambda *batch: bench.funnel.matcher_inputs(to_inputs(*batch)), {*model.INPUTS, "log_weight"}.__contains__)
+    encode = encoded(
+        lambda *batch: bench.funnel.matcher_inputs(to_inputs(*batch)), {*model.INPUTS, "log_weight"}.__contains__
+    )
     trained, checked = encode(bench.retrieved), encode(_some(bench.held_out))
     if not bench.fitter.warm:
         model.adapt({"pair_signals": np.concatenate([inputs["pair_signals"] for inputs, _ in _some(trained)])})
