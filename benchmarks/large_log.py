@@ -1,4 +1,4 @@
-"""Writes a large simulated log, and measures `tfrec prepare` on it.
+"""Writes a large simulated log, and measures preparing it, training each stage for an epoch, exporting and serving.
 
 python benchmarks/large_log.py --events 30000000 --out FOLDER
 """
@@ -13,6 +13,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+STEPS = ["prepare", "train", "export"]
 DAYS, SHOWN = 30, 5
 START, DAY = 1_767_225_600_000, 86_400_000
 EVENTS_PER_USER, EVENTS_PER_ITEM, ITEMS_PER_CATEGORY = 6, 15, 1000
@@ -35,6 +36,9 @@ tasks:
   click: {column: click}
   cart: {column: cart, given: click}
   buy: {column: buy, given: click, known_at: bought_at}
+retrieval: {epochs: 1}
+ranker: {epochs: 1}
+export: {fit_newest: false}
 """
 
 
@@ -126,15 +130,41 @@ def measure(*arguments: str | Path) -> dict[str, float]:
     }
 
 
+def serving_memory(run: Path) -> float:
+    """Resident GB of `tfrec serve` on the export alone, once it answers."""
+    command = [
+        Path(sys.executable).with_name("tfrec"),
+        "serve",
+        run / "serving/large",
+        "--port",
+        "0",
+        "--rest-port",
+        "0",
+    ]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
+        assert server.stdout and server.stdout.readline().startswith("Serving")
+        lines = Path(f"/proc/{server.pid}/status").read_text().splitlines()
+        server.terminate()
+    return next(int(line.split()[1]) for line in lines if line.startswith("VmRSS")) * 1024 / 1e9
+
+
+def gigabytes(folder: Path) -> float:
+    return sum(file.stat().st_size for file in folder.rglob("*")) / 1e9
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--events", type=int, default=3_000_000)
     parser.add_argument("--out", type=Path, required=True, help="Receives the log, config.yaml and run/.")
+    parser.add_argument("--steps", nargs="+", choices=STEPS, default=STEPS)
     options = parser.parse_args()
-    config, run = write_log(options.out, options.events), options.out / "run"
-    figures = measure("prepare", config, "--out", run)
-    figures["GB on disk"] = sum(file.stat().st_size for file in run.rglob("*")) / 1e9
-    print(f"prepare, {options.events:,} events: " + ", ".join(f"{value:.2f} {name}" for name, value in figures.items()))
+    run = options.out / "run"
+    for name in options.steps:
+        arguments = [write_log(options.out, options.events), "--out", run] if name == "prepare" else [run]
+        figures = measure(name, *arguments) | {"GB on disk": gigabytes(run / "serving" if name == "export" else run)}
+        if name == "export":
+            figures["GB resident in the server"] = serving_memory(run)
+        print(f"{name}: " + ", ".join(f"{value:.2f} {unit}" for unit, value in figures.items()), flush=True)
 
 
 if __name__ == "__main__":

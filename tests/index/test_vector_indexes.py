@@ -1,6 +1,6 @@
 """One contract for exact, partitioned and ScaNN search."""
 
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 import pytest
@@ -10,11 +10,11 @@ from tfrec.errors import UserError
 from tfrec.index import build, scann_index
 from tfrec.index.build import build_index
 from tfrec.index.partitioned import PartitionedIndex
+from tfrec.index.query_space import QuerySpace
 from tfrec.index.scann_index import ScannIndex, scann_installed
 from tfrec.index.vectors import ExactIndex
 
 needs_scann = pytest.mark.skipif(not scann_installed(), reason="ScaNN exists only for Linux")
-INDEXES = {"exact": ExactIndex, "partitioned": PartitionedIndex, "scann": ScannIndex}
 APPROXIMATE = [pytest.param(kind, marks=needs_scann) for kind in ("partitioned", "scann")]
 every_kind = pytest.mark.parametrize("kind", ["exact", *APPROXIMATE])
 approximate_kinds = pytest.mark.parametrize("kind", APPROXIMATE)
@@ -29,6 +29,11 @@ def clustered(count, seed, dim=16):
 
 
 QUERIES = clustered(40, seed=9)
+
+
+SPACE = QuerySpace.of(clustered(100, seed=8))
+CLASSES = {"partitioned": PartitionedIndex, "scann": ScannIndex}
+INDEXES = {"exact": ExactIndex} | {kind: partial(each, space=SPACE) for kind, each in CLASSES.items()}
 
 
 def corpus(count=1200, seed=1):
@@ -118,10 +123,22 @@ def test_a_build_stops_at_the_recall_target_and_records_it(kind):
     vectors, listed = corpus()
     index, report = build_index(kind, vectors, listed, lambda: QUERIES, 20, 0.8)
     measured = recall(index.search(tf.constant(QUERIES), 20), true_top(vectors.numpy(), listed, 20))
-    assert isinstance(index, INDEXES[kind]) and report.kind == kind
+    assert isinstance(index, CLASSES[kind]) and report.kind == kind
     assert report.recall == report.curve[-1]["recall"] == pytest.approx(measured)
     assert report.curve[-2]["recall"] < 0.8 <= measured
     assert index.effort == report.curve[-1]["effort"] < index.most_effort
+
+
+@needs_scann
+def test_partitions_follow_the_directions_in_which_queries_vary():
+    rng = np.random.default_rng(0)
+    vectors = tf.Variable(rng.normal(size=(20_000, 16)), dtype=tf.float32)
+    queries = (rng.normal(size=(600, 16)) * np.where(np.arange(16) < 3, 1, 0.02)).astype(np.float32)
+    blind, aware = (
+        build_index("partitioned", vectors, np.arange(20_000) > 0, lambda count=count: queries[:count], 100, 0.9)[0]
+        for count in (200, 600)
+    )
+    assert aware.effort < blind.effort / 4
 
 
 @approximate_kinds

@@ -9,6 +9,7 @@ import tensorflow as tf
 
 from tfrec.errors import UserError
 from tfrec.index.partitioned import PartitionedIndex
+from tfrec.index.query_space import QuerySpace
 from tfrec.index.scann_index import ScannIndex, scann_installed
 from tfrec.index.vectors import ExactIndex, VectorIndex
 
@@ -16,7 +17,7 @@ from tfrec.index.vectors import ExactIndex, VectorIndex
 _MOST_EXACT_ITEMS = 150_000
 # ScaNN's asymmetric hashing cannot be trained on fewer.
 _FEWEST_SCANN_ITEMS = 16
-_EFFORT_STEP = 1.25
+_EFFORT_STEP, _TUNING_QUERIES = 1.15, 200
 _BATCH, _TIMED_QUERIES = 16, 5
 
 
@@ -46,15 +47,18 @@ def _milliseconds(index: VectorIndex, queries: np.ndarray, k: int) -> float:
 def build_index(
     kind: str, vectors: tf.Variable, listed: np.ndarray, sample_queries: Callable[[], np.ndarray], k: int, target: float
 ) -> tuple[VectorIndex | None, IndexReport]:
-    """The least search effort at which the queries find `target` of their exact top k. None means exact search."""
+    """The least search effort at which queries find `target` of their exact top k. None means exact search.
+
+    The first 200 queries measure that, and the others shape the index.
+    """
     if not np.isfinite(vectors).all():
         raise UserError("Training diverged: some item vectors are not finite. Lower retrieval.learning_rate.")
     if kind == "auto":
         kind = "partitioned" if listed.sum() > _MOST_EXACT_ITEMS and scann_installed() else "exact"
     if kind == "exact" or listed.sum() < _FEWEST_SCANN_ITEMS:
         return None, IndexReport("exact")
-    index = PartitionedIndex(vectors, listed) if kind == "partitioned" else ScannIndex(vectors, listed)
-    queries = sample_queries()
+    queries, others = np.split(sample_queries(), [_TUNING_QUERIES])
+    index = (PartitionedIndex if kind == "partitioned" else ScannIndex)(vectors, listed, QuerySpace.of(others))
     truth, report = _search(ExactIndex(vectors, listed), queries, k), IndexReport(kind)
     # Searching fewer items than k cannot reach the target, so start there.
     effort = max(1.0, index.most_effort * min(1.0, k / listed.sum()))

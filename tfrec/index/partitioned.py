@@ -3,12 +3,13 @@
 import numpy as np
 import tensorflow as tf
 
+from tfrec.index.query_space import QuerySpace
 from tfrec.index.scann_index import scann_tree
 from tfrec.index.vectors import inner_products, top_rows
 from tfrec.layers.base import MASKED
-from tfrec.layers.tensors import frozen, take
+from tfrec.layers.tensors import frozen, gather_each, take
 
-_BLOCK = 32
+_BLOCK = 64
 # Times the square root of the number of items.
 _PARTITIONS_PER_ROOT = 2
 
@@ -19,11 +20,11 @@ class PartitionedIndex:
     A search scores the partitions' means, and then exactly the members of the best `effort` blocks.
     """
 
-    def __init__(self, vectors: tf.Variable, listed: tf.Tensor) -> None:
+    def __init__(self, vectors: tf.Variable, listed: tf.Tensor, space: QuerySpace) -> None:
         rows = np.flatnonzero(listed)
         points = vectors.numpy()[rows]
         leaves = max(1, min(len(rows) // 16, round(_PARTITIONS_PER_ROOT * len(rows) ** 0.5)))
-        state = scann_tree(points, leaves).score_brute_force().build().serialize_to_module()
+        state = scann_tree(space.items(points), leaves, "squared_l2").score_brute_force().build().serialize_to_module()
         _, partition, sizes = np.unique(state.datapoint_to_token.numpy(), return_inverse=True, return_counts=True)
         order, blocks = np.argsort(partition, kind="stable"), -(-sizes // _BLOCK)
         members = np.zeros(blocks.sum() * _BLOCK, np.int32)
@@ -31,11 +32,15 @@ class PartitionedIndex:
         members[np.arange(len(rows)) + np.repeat(padding_before, sizes)] = rows[order]
         self._vectors, self._members = vectors, frozen(members.reshape(-1, _BLOCK))
         self._means = frozen(tf.math.unsorted_segment_mean(points, partition, len(sizes)))
-        self._partition_of_block = np.repeat(np.arange(len(sizes), dtype=np.int32), blocks)
+        self._blocks, self._ends = blocks.astype(np.int32), np.cumsum(blocks, dtype=np.int32)
         self.effort = self.most_effort = int(blocks.sum())
 
     def search(self, queries: tf.Tensor, k: int) -> tf.Tensor:
-        nearness = tf.gather(tf.matmul(queries, self._means, transpose_b=True), self._partition_of_block, axis=1)
-        blocks = tf.math.top_k(nearness, self.effort).indices
+        nearness = tf.matmul(queries, self._means, transpose_b=True)
+        nearest = tf.math.top_k(nearness, min(self.effort, len(self._blocks))).indices
+        passed = tf.cumsum(tf.gather(self._blocks, nearest), axis=1)
+        steps = tf.broadcast_to(np.arange(self.effort, dtype=np.int32), [tf.shape(queries)[0], self.effort])
+        within = tf.raw_ops.UpperBound(sorted_inputs=passed, values=steps)
+        blocks = gather_each(tf.gather(self._ends, nearest) - passed, within) + steps
         rows = tf.reshape(take(self._members, blocks), [-1, self.effort * _BLOCK])
         return top_rows(tf.where(rows > 0, inner_products(queries, take(self._vectors, rows)), MASKED), k, rows)

@@ -5,9 +5,9 @@ import numpy as np
 from tfrec.data.log import TRAIN, VALID
 from tfrec.funnel.funnel import Funnel
 from tfrec.index.build import IndexReport, build_index
-from tfrec.pipeline.examples import Examples, capped, traced
+from tfrec.pipeline.examples import Examples, traced
 
-_TUNING_QUERIES = 200
+_QUERIES = 2200
 
 
 def add_index(funnel: Funnel, examples: Examples) -> IndexReport | None:
@@ -18,7 +18,8 @@ def add_index(funnel: Funnel, examples: Examples) -> IndexReport | None:
 
     def queries() -> np.ndarray:
         rows = log.rows(VALID) if len(log.rows(VALID)) else log.rows(TRAIN)
-        state = examples.state(capped(np.unique(log.column("request")[rows]), _TUNING_QUERIES, funnel.config.seed))
+        requests = np.unique(log.column("request")[rows])
+        state = examples.state(np.random.default_rng(funnel.config.seed).permutation(requests)[:_QUERIES])
         return traced(lambda state: funnel.request(state)["vector"])(state)
 
     index, report = build_index(
