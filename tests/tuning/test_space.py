@@ -22,6 +22,15 @@ def test_values_reach_the_config_and_none_removes_a_setting(data):
     assert hypermodel.config(hp).ranker == data.config.ranker.model_copy(update=changed)
 
 
+def test_a_nested_setting_with_a_whole_default_takes_fractions(table):
+    data = tfrec.Data({"events": {"item": "kind", "split": "split"}}, events=table)
+    hypermodel, hp = tfrec.RetrievalHyperModel(data, {"windows.short_term_days": [2.5]}), keras_tuner.HyperParameters()
+    hypermodel.config(hp)
+    assert [each.values for each in hp.space if each.name.startswith("windows")] == [[2.5, 10]]
+    hp.values["windows.short_term_days"] = 2.5
+    assert hypermodel.config(hp).retrieval.windows.short_term_days == 2.5
+
+
 @pytest.mark.parametrize(
     ("space", "message"),
     [

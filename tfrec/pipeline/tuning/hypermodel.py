@@ -48,7 +48,9 @@ class StageHyperModel(keras_tuner.HyperModel):
         raise NotImplementedError
 
     def own_settings(self) -> dict[str, Any]:
-        return getattr(self.data.config, self.stage).model_dump()
+        """Validated once more, so that a default such as 10 epochs has its setting's type."""
+        section = getattr(self.data.config, self.stage)
+        return section.model_validate(section.model_dump()).model_dump()
 
     def upstream_stages(self) -> list[str]:
         return []

@@ -30,7 +30,8 @@ class RetrievalHyperModel(StageHyperModel):
 
     def default_space(self) -> dict[str, Options]:
         settings = self.data.config.retrieval
-        space = _rates_around(settings) | {
+        space: dict[str, Options] = {
+            **_rates_around(settings),
             "temperature": (settings.temperature / 2, settings.temperature * 2),
             "dim": [64, 128, 256],
             "dropout": (0.0, 0.4),
@@ -56,7 +57,8 @@ class RankerHyperModel(StageHyperModel):
 
     def default_space(self) -> dict[str, Options]:
         settings = self.data.config.ranker
-        space = _rates_around(settings) | {
+        space: dict[str, Options] = {
+            **_rates_around(settings),
             "weight_decay": (0.03, 1.0),
             "embedding_l2": (1e-5, 1e-2),
             "embedding_dim": [4, 8, 16],
