@@ -42,7 +42,8 @@ def trials_in(folder):
 
 @pytest.fixture(scope="module")
 def slow_learner(table, write_table):
-    return write_table(table, ranker={"learning_rate": 1e-4})
+    """It never stops early, which leaves time to kill it."""
+    return write_table(table, ranker={"learning_rate": 1e-4, "epochs": 8, "patience": 8})
 
 
 @pytest.fixture(scope="module")
