@@ -165,7 +165,7 @@ def test_without_scann_auto_is_exact_and_asking_for_it_is_explained(monkeypatch)
         monkeypatch.setattr(module, "scann_installed", lambda: False)
     assert build_index("auto", *corpus(90), pytest.fail, 10, 0.9)[1].kind == "exact"
     with pytest.raises(UserError, match="index: exact"):
-        build_index("scann", *corpus(90), pytest.fail, 10, 0.9)
+        build_index("scann", *corpus(90), lambda: QUERIES, 10, 0.9)
 
 
 def test_vectors_that_diverged_are_refused():

@@ -73,7 +73,9 @@ class Funnel:
             # Other people's actions, which the logits reflect too, may only ever count for an item.
             statistics = self.inputs.candidate_statistics
             rising.append(statistics.rising(pair[..., :width]))
-            signals.append(tf.gather(pair, np.int32([*statistics.personal, *range(width, pair.shape[-1])]), axis=2))
+            signals.append(
+                tf.gather(pair, np.array([*statistics.personal, *range(width, pair.shape[-1])], np.int32), axis=2)
+            )
         else:
             scores.append(logits[..., 0])
             signals += [logits, pair]
@@ -106,7 +108,7 @@ class Funnel:
         signals = [tf.stack([*scores, self.evidence.popularity(rows)], axis=-1), standing(scores, candidates["real"])]
         return inputs | {"retrieval_signals": tf.concat(signals, axis=-1), "prior": self.prior(candidates)}
 
-    def _scored(
+    def scored(
         self,
         logits: tf.Tensor,
         wanted: tf.Tensor | None,
@@ -144,7 +146,7 @@ class Funnel:
         items = self.preranker.item_outputs(inputs) if described else take(self._item_cache, candidates["rows"])
         outputs = self.preranker.upper(inputs, items)
         logits = self.preranker.calibration.logits(outputs["logits"])
-        return candidates | self._scored(logits, outputs["relevance"], candidates, described, options)
+        return candidates | self.scored(logits, outputs["relevance"], candidates, described, options)
 
     def rank(
         self, request: Tensors, candidates: Tensors, options: Tensors, described: Tensors | None = None
@@ -155,7 +157,7 @@ class Funnel:
             logits, wanted = inputs["logits"], self.relevance(inputs)
         else:
             logits, wanted = self.ranker(self.inputs.pairs(request, candidates, described)), None
-        return candidates | self._scored(self.ranker.calibration.logits(logits), wanted, candidates, described, options)
+        return candidates | self.scored(self.ranker.calibration.logits(logits), wanted, candidates, described, options)
 
     def refine(
         self, request: Tensors, retrieved: Tensors, options: Tensors, read: ReadStatistics | None = None

@@ -17,7 +17,7 @@ from tfrec.funnel.inputs import Inputs
 from tfrec.layers.base import Tensors
 from tfrec.layers.field_encoder import FieldEncoder
 from tfrec.layers.lookup import StringLookup, string_tensor
-from tfrec.layers.tensors import as_float, frozen, join, spans, take
+from tfrec.layers.tensors import as_float, frozen, join, take
 
 # The age of a key without events: it stays below `NEVER` however much time is added.
 _NEVER_STAYS = -1e30
@@ -92,10 +92,11 @@ class Snapshot:
         history = replay.history
         last, count = history.span(np.arange(users.height), np.full(users.height, self.time))
         count = np.minimum(count, HISTORY_KEPT) * users["known"].to_numpy()
-        kept = np.insert(-spans(-last, count - last)[0].numpy(), 0, 0)
+        steps = np.arange(count.sum()) - np.repeat(np.cumsum(count) - count, count)
+        kept = np.insert(np.repeat(last, count) - steps, 0, 0)
         self._history_starts, self._history_counts = frozen(np.cumsum(count) - count + 1), frozen(count)
         self._history = {name: frozen(getattr(history, name)[kept]) for name in ("items", "times", "tasks")}
-        recent = np.insert(np.arange(count.sum()) - np.repeat(np.cumsum(count) - count, count), 0, 0) < PAST_QUERIES
+        recent = np.insert(steps, 0, 0) < PAST_QUERIES
         asked, places = np.unique(history.queries[kept] * recent, return_inverse=True)
         self._query_texts, self._history_queries = (
             frozen(string_tensor(queries["id"][asked])),

@@ -77,13 +77,15 @@ class WordIndex:
 
     def score_items(self, queries: tf.Tensor, terms: tf.Tensor, owners: tf.Tensor, shape: tf.Tensor) -> tf.Tensor:
         """[B, N] for any items, given their flat `terms` and the place of each term's item in that `shape`."""
-        batch = tf.shape(queries, tf.int64)[0]
-        # Negated, each row ascends, and with an offset per row so does the whole matrix.
-        asked = tf.reshape(tf.range(batch)[:, None] * self._size - tf.cast(queries, tf.int64), [1, -1])
-        offered = tf.cast(owners // shape[1], tf.int64) * self._size - tf.cast(terms, tf.int64)
-        places = tf.minimum(tf.raw_ops.LowerBound(sorted_inputs=asked, values=offered[None])[0], tf.size(asked) - 1)
-        shares = tf.gather(tf.reshape(self._shares(queries), [-1]), places)
-        shares = tf.where(tf.gather(asked[0], places) == offered, shares, 0.0)
+        asked, places = tf.unique(tf.reshape(queries, [-1]))
+        # Column 0 is for the terms that no query has.
+        width, columns = tf.size(asked) + 1, tf.range(tf.size(asked)) + 1
+        column_of = tf.scatter_nd(asked[:, None], columns, [self._size])
+        starts = tf.range(shape[0])[:, None] * width
+        cells = tf.reshape(starts + tf.reshape(places, tf.shape(queries)) + 1, [-1, 1])
+        matrix = tf.scatter_nd(cells, tf.reshape(self._shares(queries), [-1]), [shape[0] * width])
+        start_of = tf.reshape(tf.broadcast_to(starts, [shape[0], shape[1]]), [-1])
+        shares = tf.gather(matrix, tf.gather(start_of, owners) + tf.gather(column_of, terms))
         summed, lengths = (
             tf.math.unsorted_segment_sum(each, owners, shape[0] * shape[1]) for each in (shares, tf.ones_like(shares))
         )

@@ -55,10 +55,12 @@ def flatten_nonzero(values: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
 
 
 def spans(starts: tf.Tensor, ends: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-    """All positions in the ranges [start, end), one range after another, and the range of each."""
-    splits, positions = tf.raw_ops.RaggedRange(starts=starts, limits=ends, deltas=tf.ones([], starts.dtype))
-    begins = tf.math.bincount(tf.cast(splits[1:], tf.int32), minlength=tf.size(positions) + 1)
-    return positions, tf.cumsum(begins)[:-1]
+    """All positions in the ranges [start, end), one range after another, and the range of each. All are int32."""
+    # Each range's number rides in the high bits, which is several times faster than a cumulative sum.
+    high = tf.range(tf.size(starts, tf.int64)) * 2**32
+    first, end = (high + tf.cast(each, tf.int64) for each in (starts, ends))
+    both = tf.raw_ops.RaggedRange(starts=first, limits=end, deltas=tf.ones([], tf.int64)).rt_dense_values
+    return tf.cast(both, tf.int32), tf.cast(tf.bitwise.right_shift(both, 32), tf.int32)
 
 
 def gather_each(values: tf.Tensor, columns: tf.Tensor) -> tf.Tensor:

@@ -24,6 +24,7 @@ class Model(MirrorsConstructor, keras.Model):
     """
 
     settings: Any = Training()
+    optimizer: Any
     epoch_steps = 1000
 
     def __init__(self, **kwargs: Any) -> None:

@@ -72,8 +72,9 @@ class ThreeTower(TaskHeads):
         user_sum, user_product = tf.split(user[:, None], 2, axis=-1)
         item_sum, item_product = tf.split(items, 2, axis=-1)
         hidden = user_sum + item_sum + user_product * item_product
-        if self.cross_tower and inputs["cross_signals"].shape[-1]:
-            hidden += self.cross_tower(self.signals["cross_signals"](inputs["cross_signals"]))
+        crosses = self.signals["cross_signals"](inputs["cross_signals"])
+        if self.cross_tower and crosses.shape[-1]:
+            hidden += self.cross_tower(crosses)
         hidden = tf.nn.relu(hidden)
         # Task heads never see retrieval's scores: on the training rows that they learn from, those are memorised.
         retrieved = self.signals["retrieval_signals"](inputs["retrieval_signals"])

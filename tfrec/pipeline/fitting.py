@@ -67,7 +67,7 @@ class _Fit:
     def score(self) -> float:
         return self.cluster.agreed(self.validation()) if self.validation else 0.0
 
-    def run(self, title: str, callbacks: list) -> Curve:
+    def run(self, title: str) -> Curve:
         per_epoch = self.batches.shuffle.steps_per_epoch
         steps = np.clip(per_epoch, _FEWEST_STEPS_PER_ROUND if self.validation else 1, _MOST_STEPS_PER_ROUND)
         rounds = math.ceil(self.settings.epochs * per_epoch / steps)
@@ -92,7 +92,7 @@ class _Fit:
                     )
                     trainee.optimizer.build(trainee.trainable_weights)
                 self.checkpoint.restore(trainee)
-                own = [_Rounds(self, progress, steps / per_epoch, bar), *callbacks]
+                own = [_Rounds(self, progress, steps / per_epoch, bar)]
                 trainee.fit(
                     data, epochs=rounds, initial_epoch=progress.rounds, steps_per_epoch=steps, callbacks=own, verbose=0
                 )
@@ -119,7 +119,9 @@ class Fitter:
     warm: bool = False
     validate: bool = True
     suffix: str = ""
-    callbacks: list[keras.callbacks.Callback] = field(default_factory=list)
+
+    def checkpoint(self, file: Path | None) -> Checkpoint:
+        return Checkpoint(file, write=self.cluster.is_chief)
 
     def fit(
         self, title: str, model: Model, batches: Batches, settings: Training, score: Score, *, spread: bool = True
@@ -128,12 +130,11 @@ class Fitter:
         changes = {} if self.validate else {"epochs": 1}
         if self.warm:
             changes |= {name: _WARM_RATE * getattr(settings, name) for name in ("learning_rate", "table_learning_rate")}
-        file = self.checkpoints and self.checkpoints / f"{title.lower().replace(' ', '-')}.npz"
         return _Fit(
             model,
             batches,
             settings.model_copy(update=changes),
             score if self.validate else None,
             self.cluster if spread else Cluster(),
-            Checkpoint(file, write=self.cluster.is_chief),
-        ).run(title + self.suffix, self.callbacks)
+            self.checkpoint(self.checkpoints and self.checkpoints / f"{title.lower().replace(' ', '-')}.npz"),
+        ).run(title + self.suffix)

@@ -12,7 +12,7 @@ import tensorflow as tf
 
 from tfrec.config import Config, load_config, parse_config
 from tfrec.data.deleted import deleted_users
-from tfrec.data.log import SPLITS, TRAIN
+from tfrec.data.log import TEST, TRAIN
 from tfrec.data.preparation import prepare
 from tfrec.data.prepared import Prepared
 from tfrec.data.sampling import keep_rates
@@ -23,10 +23,10 @@ from tfrec.models.mgdspr import MGDSPR
 from tfrec.pipeline.batches import Batches, finite
 from tfrec.pipeline.examples import in_batches, specs
 from tfrec.pipeline.fitting import Fitter
-from tfrec.pipeline.keras_funnel import TrainedFunnel, stage_of
+from tfrec.pipeline.keras_funnel import TrainedFunnel, split_number, stage_of
 from tfrec.pipeline.prepare import print_notes
 from tfrec.pipeline.retrieval_batches import RetrievalBatches
-from tfrec.pipeline.shown_rows import PREDICTED_AT_ONCE, ToInputs, adapt, labelled_batches
+from tfrec.pipeline.shown_rows import PREDICTED_AT_ONCE, ToInputs, adapt, labelled_batches, with_targets
 from tfrec.pipeline.train import learn_terms, set_up
 from tfrec.pipeline.train_preranker import preranker_inputs
 from tfrec.pipeline.train_ranker import ranker_inputs
@@ -82,10 +82,15 @@ class Data:
 
     @cached_property
     def bench(self) -> Workbench:
-        """What training shares, without any model."""
-        terms = learn_terms(self.prepared)
-        inputs = make_inputs(self.config, self.prepared, terms, with_test=True)
-        return set_up(self.config, self.prepared, Fitter(), Trained({}, terms), inputs)
+        """What training shares, without any model. It has no item that only test rows know."""
+        return set_up(self.config, self.prepared, Fitter(), Trained({}, learn_terms(self.prepared)))
+
+    @cached_property
+    def _with_test(self) -> Workbench:
+        if not self.prepared.log.items["in_test_only"].any():
+            return self.bench
+        inputs = make_inputs(self.config, self.prepared, self.bench.trained.terms, with_test=True)
+        return set_up(self.config, self.prepared, Fitter(), self.bench.trained, inputs)
 
     def model(
         self,
@@ -103,39 +108,44 @@ class Data:
         chosen = getattr(parse_config({"events": {"item": "item"}, "stages": ["retrieval"], stage: section}), stage)
         layers = {"expert_layer": expert_layer, "tower_layer": tower_layer}
         own: dict[str, Any] = {name: layer for name, layer in layers.items() if layer is not None}
-        if issubclass(kind, MGDSPR):
+        if stage == "retrieval":
             terms = bench.trained.terms
             model = kind(self.schema, chosen, terms.vocabulary.size if terms else 0, name=stage, **own)
-            bench.funnel.inputs.history_length = max(bench.funnel.inputs.history_length, chosen.windows.length)
-            adapt_retrieval(model, self.training_batches(model), bench.funnel.inputs)
+            for inputs in (bench.funnel.inputs, self._with_test.funnel.inputs):
+                inputs.history_length = max(inputs.history_length, chosen.windows.length)
+            adapt_retrieval(model, self._training_batches(model), bench.funnel.inputs)
         else:
             keep = self.config.sampling.keep_negatives if self.schema.labelled else 1.0
             model = kind(self.schema, chosen, keep, name=stage, **own)
-            adapt(model, self.to_inputs(model), bench.examples, self.config.seed)
+            adapt(model, self._to_inputs(model), bench.examples, self.config.seed)
         if self.schema.labelled or stage == "retrieval":
-            batches = self.training_batches(model)
+            batches = self._training_batches(model)
             model.epoch_steps = batches.shuffle.steps_per_epoch
             if not model.built:
                 model.build_for(batches.epochs().element_spec[0])
         return model
 
-    def to_inputs(self, model: Model) -> ToInputs:
-        funnel = self.bench.funnel
+    def _bench_of(self, split: int) -> Workbench:
+        return self._with_test if split == TEST else self.bench
+
+    def _to_inputs(self, model: Model, split: int = TRAIN) -> ToInputs:
+        funnel = self._bench_of(split).funnel
         return ranker_inputs(funnel.inputs) if stage_of(type(model)) == "ranker" else preranker_inputs(funnel)
 
     def _retrieval(self, model: Model, split: int) -> RetrievalBatches:
-        return RetrievalBatches(self.bench.examples, self.bench.funnel.inputs, self.config, model.settings, split)
+        bench = self._bench_of(split)
+        return RetrievalBatches(bench.examples, bench.funnel.inputs, self.config, model.settings, split)
 
-    def training_batches(self, model: Model, weights: np.ndarray | None = None) -> Batches:
+    def _training_batches(self, model: Model, weights: np.ndarray | None = None) -> Batches:
         if isinstance(model, MGDSPR):
             return self._retrieval(model, TRAIN).batches(weights)
         if not self.schema.labelled:
             raise UserError("Without tasks this model learns from retrieved items: `funnel` trains it, not `fit`.")
-        return labelled_batches(self.to_inputs(model), self.bench.examples, model.settings, self.config, weights)
+        return labelled_batches(self._to_inputs(model), self.bench.examples, model.settings, self.config, weights)
 
     def rows(self, split: str = "test", model: Model | None = None) -> pl.DataFrame:
         """A split's rows with your own columns, in the order of `predict`. MGDSPR reads only the positives."""
-        number = _split_number(split)
+        number = split_number(split)
         rows = self._retrieval(model, number).rows if isinstance(model, MGDSPR) else self.prepared.log.rows(number)
         return self.prepared.source(rows)
 
@@ -152,8 +162,8 @@ class Data:
 
     def batches(self, model: Model, split: str = "train", *, sample_weight: str | None = None) -> tf.data.Dataset:
         """One epoch of (inputs, targets, weights). Training rows are sampled and shuffled anew each time it is read."""
-        number, weights, examples = _split_number(split), self._weights(sample_weight), self.bench.examples
-        training = self.training_batches(model, weights)
+        number, weights = split_number(split), self._weights(sample_weight)
+        training = self._training_batches(model, weights)
         if number == TRAIN:
             return training.epochs()
         if isinstance(model, MGDSPR):
@@ -161,6 +171,7 @@ class Data:
         rows, rates = self.prepared.log.rows(number), keep_rates(self.schema.parents, model.keep_negatives)
         if not len(rows):
             raise UserError(f"The log has no {split} rows.")
+        examples, to_inputs = self._bench_of(number).examples, self._to_inputs(model, number)
 
         def gather(part: np.ndarray) -> tuple:
             labels = examples.labels[part]
@@ -169,14 +180,8 @@ class Data:
             return examples.state(part), examples.shown(part), labels[:, None], counted[:, None].astype(np.float32)
 
         parts = in_batches(rows, PREDICTED_AT_ONCE)
-        return finite(lambda: map(gather, parts), len(parts), specs(gather(parts[0])), training.to_inputs)
+        return finite(lambda: map(gather, parts), len(parts), specs(gather(parts[0])), with_targets(to_inputs))
 
     def funnel(self, *models: Model) -> TrainedFunnel:
         """Joins fitted models, one for a stage at most, and trains what must lie between them."""
-        return TrainedFunnel(self.bench, models)
-
-
-def _split_number(split: str) -> int:
-    if split not in SPLITS:
-        raise UserError(f"split must be one of {', '.join(SPLITS)}, not {split!r}.")
-    return SPLITS.index(split)
+        return TrainedFunnel(self.bench, self._with_test, models)

@@ -16,7 +16,7 @@ from tfrec.models.three_tower import ThreeTower
 from tfrec.pipeline.evaluate import Evaluation
 from tfrec.pipeline.indexing import add_index
 from tfrec.pipeline.train import train
-from tfrec.pipeline.trained import Trained
+from tfrec.pipeline.trained import Trained, assemble
 from tfrec.pipeline.workbench import Workbench
 
 _STAGES = {"retrieval": MGDSPR, "preranker": ThreeTower, "ranker": Ranker}
@@ -29,10 +29,16 @@ def stage_of(kind: type) -> str:
     raise UserError(f"Expected MGDSPR, ThreeTower, MMoE, SharedBottom or a subclass of one, not {kind!r}.")
 
 
+def split_number(split: str) -> int:
+    if split not in SPLITS:
+        raise UserError(f"split must be one of {', '.join(SPLITS)}, not {split!r}.")
+    return SPLITS.index(split)
+
+
 class TrainedFunnel:
     """Calibrates the given models and distils a pre-ranker in place. A stage that they need and lack is trained."""
 
-    def __init__(self, shared: Workbench, models: Sequence[Model]) -> None:
+    def __init__(self, shared: Workbench, with_test: Workbench, models: Sequence[Model]) -> None:
         given = {stage_of(type(model)): model for model in models}
         if not models or len(given) < len(models):
             raise UserError("A funnel takes at least one model, and at most one for each stage.")
@@ -48,19 +54,19 @@ class TrainedFunnel:
         config = parse_config(shared.config.model_dump() | settings | {"stages": stages})
         trained = Trained.untrained(config, shared.prepared, shared.trained.terms)
         trained.models |= given
-        self._bench = bench = shared.with_models(config, trained)
+        bench = shared.with_models(config, trained)
         train(bench, fitted=given)
-        self._index = bench.index or add_index(bench.funnel, bench.examples)
+        self._funnel, self._examples, self._index = bench.funnel, with_test.examples, bench.index
+        if with_test is not shared:
+            self._funnel, self._index = assemble(config, bench.prepared, trained, with_test.funnel.inputs), None
+        self._index = self._index or add_index(self._funnel, self._examples)
 
     def evaluate(self, split: str | None = None) -> dict[str, Any]:
         """What a run's metrics.json holds."""
-        if split not in (None, *SPLITS):
-            raise UserError(f"split must be one of {', '.join(SPLITS)}, not {split!r}.")
-        bench = self._bench
-        return Evaluation(bench.funnel, bench.examples, self._index, SPLITS.index(split) if split else None).metrics()
+        return Evaluation(self._funnel, self._examples, self._index, split_number(split) if split else None).metrics()
 
     def export(self, base: Path | str) -> Path:
         """Publishes a verified SavedModel as the next version under this model base path, and returns its folder."""
-        bench = self._bench
-        snapshot = Snapshot(bench.prepared, bench.funnel.inputs, bench.config, with_test=True)
-        return export_funnel(bench.funnel, snapshot, self._index, Path(base))
+        funnel, prepared = self._funnel, self._examples.prepared
+        snapshot = Snapshot(prepared, funnel.inputs, funnel.config, with_test=True)
+        return export_funnel(funnel, snapshot, self._index, Path(base))

@@ -40,6 +40,10 @@ def adapt(model: TaskHeads, to_inputs: ToInputs, examples: Examples, seed: int) 
     model.adapt(on_rows(numbers, examples)(capped(examples.log.rows(TRAIN), _ADAPTED_ON, seed)))
 
 
+def with_targets(to_inputs: ToInputs) -> Callable[..., tuple]:
+    return lambda state, shown, *targets_and_weights: (to_inputs(state, shown), *targets_and_weights)
+
+
 def labelled_batches(
     to_inputs: ToInputs, examples: Examples, settings: Training, config: Config, row_weights: np.ndarray | None = None
 ) -> Batches:
@@ -60,7 +64,7 @@ def labelled_batches(
         return examples.state(rows), shown, labels[:, None], weights[:, None]
 
     shuffle = Shuffle(len(train), batch_size(settings, share * len(train)), config.seed, sampled, share)
-    return Batches(shuffle, gather, lambda state, shown, *rest: (to_inputs(state, shown), *rest))
+    return Batches(shuffle, gather, with_targets(to_inputs))
 
 
 def label_score(model: TaskHeads, to_inputs: ToInputs, examples: Examples, seed: int) -> Callable[[], float]:

@@ -39,7 +39,7 @@ class FusionLists:
         """Pooled: a mean of each list's own NDCG would value a request with a purchase like one with a click."""
         lists = {name: tf.constant(values) for name, values in self.candidates.items()}
         described = {"item_price": tf.reshape(lists["price"], [-1])}
-        scores = funnel._scored(lists["logits"], lists.get("wanted"), lists, described, {})["score"]
+        scores = funnel.scored(lists["logits"], lists.get("wanted"), lists, described, {})["score"]
         best = keep_best({name: lists[name] for name in ("rows", "real", "passes", "gain")} | {"score": scores}, PAGE)
         return _discounted(np.where(best["real"], best["gain"], 0)) / self.ideal
 

@@ -2,7 +2,6 @@
 
 import copy
 from collections.abc import Mapping
-from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -14,7 +13,7 @@ from tfrec.config import Config
 from tfrec.errors import UserError
 from tfrec.pipeline.fitting import Fitter
 from tfrec.pipeline.keras_data import Data
-from tfrec.pipeline.train import learn_terms, set_up, train
+from tfrec.pipeline.train import train
 from tfrec.pipeline.trained import Trained
 from tfrec.pipeline.tuning.folder import locked
 from tfrec.pipeline.tuning.space import Options, Space
@@ -64,20 +63,15 @@ class StageHyperModel(keras_tuner.HyperModel):
         """The whole config, with this trial's settings."""
         return self.space.config_with(self.space.changes(hp))
 
-    @cached_property
-    def _encoded(self) -> Workbench:
-        """Unlike `Data.bench`, it has no item that only test rows know."""
-        return set_up(self.data.config, self.data.prepared, Fitter(), Trained({}, learn_terms(self.data.prepared)))
-
     def _untrained(self, config: Config) -> Trained:
         keras.utils.set_random_seed(config.seed)
-        return Trained.untrained(config, self.data.prepared, self._encoded.trained.terms)
+        return Trained.untrained(config, self.data.prepared, self.data.bench.trained.terms)
 
     def train_upstream(self, checkpoints: Path) -> None:
         """Once: other workers wait for the first, and they and a resumed search then read its checkpoints."""
         if self._upstream:
             return
-        bench = self._encoded.with_models(self.data.config, self._untrained(self.data.config))
+        bench = self.data.bench.with_models(self.data.config, self._untrained(self.data.config))
         bench.fitter = Fitter(checkpoints=checkpoints)
         if stages := self.upstream_stages():
             with locked(checkpoints):

@@ -12,7 +12,7 @@ from tfrec.errors import UserError
 from tfrec.models.base import Model
 from tfrec.pipeline.batches import Batches
 from tfrec.pipeline.checkpoint import Checkpoint, Curve, Progress
-from tfrec.pipeline.fitting import Fitter, Score, _Fit
+from tfrec.pipeline.fitting import Fitter, Score
 
 
 class _Paused(Exception):
@@ -38,13 +38,14 @@ class TrialFitter(Fitter):
 
     pause_at: float = math.inf
 
+    def checkpoint(self, file: Path | None) -> Checkpoint:
+        return _PausingCheckpoint(file, self.pause_at)
+
     def fit(
         self, title: str, model: Model, batches: Batches, settings: Training, score: Score, *, spread: bool = True
     ) -> Curve:
-        file = self.checkpoints and self.checkpoints / f"{title.lower().replace(' ', '-')}.npz"
-        checkpoint = _PausingCheckpoint(file, self.pause_at)
         try:
-            return _Fit(model, batches, settings, score, self.cluster, checkpoint).run(title, self.callbacks)
+            return super().fit(title, model, batches, settings, score, spread=spread)
         except _Paused as paused:
             model.forget_optimizer()
             model.set_weights(paused.progress.best_weights)
