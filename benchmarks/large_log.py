@@ -14,6 +14,7 @@ import numpy as np
 import polars as pl
 
 STEPS = ["prepare", "train", "export"]
+SILENT = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
 DAYS, SHOWN = 30, 5
 START, DAY = 1_767_225_600_000, 86_400_000
 EVENTS_PER_USER, EVENTS_PER_ITEM, ITEMS_PER_CATEGORY = 6, 15, 1000
@@ -111,10 +112,10 @@ def write_log(folder: Path, events: int, seed: int = 0, items: int | None = None
     return folder / "config.yaml"
 
 
-def measure(*arguments: str | Path) -> dict[str, float]:
+def measure(*arguments: str | Path, quiet: bool = False) -> dict[str, float]:
     """Runs a tfrec command, on Linux. Anonymous memory is sampled; the rest of the resident memory is mapped files."""
     began, anonymous = time.perf_counter(), 0
-    process = subprocess.Popen([Path(sys.executable).with_name("tfrec"), *arguments])
+    process = subprocess.Popen([Path(sys.executable).with_name("tfrec"), *arguments], **(SILENT if quiet else {}))
     while not (ended := os.wait4(process.pid, os.WNOHANG))[0]:
         lines = Path(f"/proc/{process.pid}/status").read_text().splitlines()
         anonymous = max([anonymous, *(int(line.split()[1]) for line in lines if line.startswith("RssAnon"))])

@@ -23,11 +23,16 @@ def install(peers_folder: Path) -> None:
     receipt.write_text(pins, encoding="utf-8")
 
 
-def run_peer(name: str, work_folder: Path, peers_folder: Path, *arguments: object) -> dict[str, Any]:
-    """Runs `NAME.py WORK_FOLDER ARGUMENTS...` and returns the JSON on the last line that it prints."""
-    command = [sys.executable, str(SCRIPTS / f"{name}.py"), str(work_folder), *map(str, arguments)]
-    settings = {"PYTHONPATH": str(peers_folder), "TF_USE_LEGACY_KERAS": "1", "TF_CPP_MIN_LOG_LEVEL": "2"}
+def run_script(script: Path, work_folder: Path, imports_from: Path, *arguments: object) -> dict[str, Any]:
+    """Runs `SCRIPT WORK_FOLDER ARGUMENTS...` and returns the JSON on the last line that it prints."""
+    command = [sys.executable, str(script), str(work_folder), *map(str, arguments)]
+    paths = os.pathsep.join(filter(None, [str(imports_from), os.environ.get("PYTHONPATH")]))
+    settings = {"PYTHONPATH": paths, "TF_USE_LEGACY_KERAS": "1", "TF_CPP_MIN_LOG_LEVEL": "2"}
     done = subprocess.run(command, env=os.environ | settings, capture_output=True, text=True)
     if done.returncode:
-        raise RuntimeError(f"The peer {name} exited with {done.returncode}:\n{done.stderr[-4000:]}")
+        raise RuntimeError(f"{script} exited with {done.returncode}:\n{done.stderr[-4000:]}")
     return json.loads(done.stdout.splitlines()[-1])
+
+
+def run_peer(name: str, work_folder: Path, peers_folder: Path, *arguments: object) -> dict[str, Any]:
+    return run_script(SCRIPTS / f"{name}.py", work_folder, peers_folder, *arguments)

@@ -155,12 +155,12 @@ def test_small_catalogues_are_searched_exactly_without_tuning(kind, count):
 
 @needs_scann
 def test_a_large_catalogue_gets_the_index_that_the_stock_server_runs(monkeypatch):
-    monkeypatch.setattr(build, "_MOST_EXACT_ITEMS", 50)
+    monkeypatch.setattr(build, "MOST_EXACT_ITEMS", 50)
     assert build_index("auto", *corpus(90), lambda: QUERIES, 100, 0.9)[1].kind == "partitioned"
 
 
 def test_without_scann_auto_is_exact_and_asking_for_it_is_explained(monkeypatch):
-    monkeypatch.setattr(build, "_MOST_EXACT_ITEMS", 50)
+    monkeypatch.setattr(build, "MOST_EXACT_ITEMS", 50)
     for module in (build, scann_index):
         monkeypatch.setattr(module, "scann_installed", lambda: False)
     assert build_index("auto", *corpus(90), pytest.fail, 10, 0.9)[1].kind == "exact"

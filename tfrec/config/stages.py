@@ -101,6 +101,7 @@ class Retrieval(Training):
     item_tower: Literal["default", "paper"] = "default"
     cosine: bool = True
     min_count: int = Field(3, ge=1, le=100)
+    most_values: PositiveInt = 500_000
 
     temperature: PositiveFloat = 0.07
     negatives: NonNegativeInt = 2048

@@ -44,9 +44,11 @@ class Field(BaseModel):
         """The user's own name for the column."""
         return self.column.split("/", 1)[-1]
 
-    def size(self, min_count: int) -> int:
+    def size(self, min_count: int, most_values: int | None = None) -> int:
         """The number of embedding rows needed."""
-        return FIRST_CODE + (TEXT_BUCKETS if self.type == "text" else self.at_least[min_count - 1])
+        if self.type == "text":
+            return FIRST_CODE + TEXT_BUCKETS
+        return FIRST_CODE + min(self.at_least[min_count - 1], most_values or self.at_least[0])
 
     def values(self) -> pl.Expr:
         column = pl.col(self.column)

@@ -5,8 +5,9 @@
 
 import tensorflow as tf
 
+from tfrec.index.vectors import top_rows
 from tfrec.layers.base import MASKED, Tensors
-from tfrec.layers.tensors import as_float, gather_each, pad_to
+from tfrec.layers.tensors import as_float, contains, gather_each, pad_to
 
 PAGE, MOST_RESULTS, MOST_CANDIDATES = 10, 100, 1000
 
@@ -25,3 +26,11 @@ def keep_best(candidates: Tensors, k: tf.Tensor | int) -> Tensors:
     return best | {
         name: tf.where(best["real"], best[name], tf.zeros([], best[name].dtype)) for name in ("rows", "score")
     }
+
+
+def best_rows(scores: tf.Tensor, rows: tf.Tensor, excluded: tf.Tensor, k: int) -> tf.Tensor:
+    """[B, k]: the `rows` with the highest scores, without row 0 and the `excluded` ones."""
+    size = tf.minimum(k + tf.shape(excluded)[1], tf.shape(scores)[1])
+    scores, columns = tf.math.top_k(tf.where(rows > 0, scores, MASKED), size)
+    rows = gather_each(rows, columns)
+    return top_rows(tf.where(contains(excluded, rows), MASKED, scores), k, rows)

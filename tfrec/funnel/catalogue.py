@@ -1,5 +1,6 @@
 """The items as tensors, by row number."""
 
+import itertools
 from collections.abc import Callable, Mapping
 
 import numpy as np
@@ -11,7 +12,7 @@ from tfrec.index.words import WordIndex
 from tfrec.layers.base import Tensors
 from tfrec.layers.field_encoder import FieldEncoder, signed_log
 from tfrec.layers.lookup import StringLookup, string_tensor
-from tfrec.layers.tensors import chunked, flatten_nonzero, frozen, spans, stack_padded, take
+from tfrec.layers.tensors import CHUNK, chunked, flatten_nonzero, frozen, spans, stack_padded, take
 from tfrec.layers.tokenizer import ITEM_CHARACTERS, TITLE_CHARACTERS, Tokenizer
 
 
@@ -91,4 +92,14 @@ class Catalogue:
     def for_every_row(self, tower: Callable[[Tensors], tf.Tensor]) -> Callable[[], np.ndarray]:
         """A function that runs an item tower, with its weights of that moment, over the catalogue."""
         run = chunked(lambda rows: tower(self.features(rows)), tf.int32)
-        return lambda: np.concatenate(list(run(tf.range(self.table.height))))
+
+        def outputs() -> np.ndarray:
+            chunks = run(tf.range(self.table.height))
+            first = next(chunks)
+            # Filled in place, since joining the chunks would need the memory twice.
+            whole = np.empty((self.table.height, *first.shape[1:]), first.dtype)
+            for at, chunk in enumerate(itertools.chain([first], chunks)):
+                whole[at * CHUNK : (at + 1) * CHUNK] = chunk
+            return whole
+
+        return outputs

@@ -28,7 +28,7 @@ class Retriever:
 
     def refresh(self) -> None:
         """Recomputes the item vectors after training has moved the weights."""
-        self.vectors.assign(self._all_vectors())
+        self.vectors.assign(self._all_vectors(), read_value=False)
 
     def past(self, request: Tensors) -> Tensors:
         """The history in the form that the user tower takes."""
@@ -66,10 +66,13 @@ class Retriever:
         vector_score, words = self.exact.scores(request["vector"]), self._catalogue.word_index
         return vector_score, words.scores(request["query_terms"]) if words else tf.zeros_like(vector_score)
 
-    def best_of(self, scores: tf.Tensor, excluded: tf.Tensor, k: int) -> tf.Tensor:
-        """[B, k] rows by any `scores` [B, all rows], without the `excluded` ones."""
-        rows = top_rows(scores, k + tf.shape(excluded)[1])
-        return top_rows(tf.where(contains(excluded, rows), MASKED, gather_each(scores, rows)), k, rows)
+    def pool(self, request: Tensors) -> Tensors:
+        """`rows` with both channels' scores, for trying other weights: all rows, or what the indexes find."""
+        if self.index is not self.exact:
+            return self._search_indexes(request, {}, self.k, with_words=True)
+        vector_score, word_score = self.channels(request)
+        rows = tf.range(len(self._catalogue.listed)) * tf.cast(self.narrowing.allowed({}), tf.int32)
+        return self.merged(tf.broadcast_to(rows, tf.shape(vector_score)), vector_score, word_score)
 
     def _search_everything(self, request: Tensors, narrowing: Tensors, size: tf.Tensor) -> Tensors:
         vector_score, word_score = self.channels(request)
@@ -77,15 +80,17 @@ class Retriever:
         rows = top_rows(tf.where(self.narrowing.allowed(narrowing), score, MASKED), size)
         return self.merged(rows, gather_each(vector_score, rows), gather_each(word_score, rows))
 
-    def _search_indexes(self, request: Tensors, narrowing: Tensors, size: tf.Tensor) -> Tensors:
+    def _search_indexes(
+        self, request: Tensors, narrowing: Tensors, size: tf.Tensor, with_words: bool = False
+    ) -> Tensors:
         rows = self.index.search(request["vector"], self.k)
-        if self._catalogue.word_index and self.word_weight:
+        if self._catalogue.word_index and (self.word_weight or with_words):
             matched = self._catalogue.word_index.search(request["query_terms"], self.k // 2 + 1)
             rows = tf.concat([rows, matched * tf.cast(~contains(rows, matched), tf.int32)], axis=1)
         rows *= tf.cast(self.narrowing.allowed(narrowing, rows), tf.int32)
         return self.score(request, pad_to(rows, tf.maximum(size, tf.shape(rows)[1])))
 
-    def _pool(self, request: Tensors, narrowing: Tensors, size: tf.Tensor) -> Tensors:
+    def _found(self, request: Tensors, narrowing: Tensors, size: tf.Tensor) -> Tensors:
         if self.index is self.exact:
             return self._search_everything(request, narrowing, size)
         pool = self._search_indexes(request, narrowing, size)
@@ -102,7 +107,7 @@ class Retriever:
     def retrieve(self, state: Tensors, request: Tensors, narrowing: Tensors) -> tuple[Tensors, tf.Tensor]:
         """The best k candidates, and whether [B] others were kept because too few had the key terms to fill a page."""
         excluded = self.narrowing.excluded(state, request, narrowing)
-        pool = self._pool(request, narrowing, self.k + tf.shape(excluded)[1])
+        pool = self._found(request, narrowing, self.k + tf.shape(excluded)[1])
         real = (pool["rows"] > 0) & ~contains(excluded, pool["rows"])
         found = keep_best(pool | {"score": pool["retrieval_score"], "real": real, "passes": real}, self.k)
         if self.key_terms is None:

@@ -14,11 +14,11 @@ from tfrec.index.scann_index import ScannIndex, scann_installed
 from tfrec.index.vectors import ExactIndex, VectorIndex
 
 # Up to here exact search takes a few milliseconds, and merges with word matching exactly.
-_MOST_EXACT_ITEMS = 150_000
+MOST_EXACT_ITEMS = 150_000
 # ScaNN's asymmetric hashing cannot be trained on fewer.
 _FEWEST_SCANN_ITEMS = 16
 _EFFORT_STEP, _TUNING_QUERIES = 1.15, 200
-_BATCH, _TIMED_QUERIES = 16, 5
+_BATCH, _TIMED_QUERIES = 12, 5
 
 
 @dataclass
@@ -51,10 +51,10 @@ def build_index(
 
     The first 200 queries measure that, and the others shape the index.
     """
-    if not np.isfinite(vectors).all():
+    if not np.isfinite(tf.reduce_sum(vectors)):
         raise UserError("Training diverged: some item vectors are not finite. Lower retrieval.learning_rate.")
     if kind == "auto":
-        kind = "partitioned" if listed.sum() > _MOST_EXACT_ITEMS and scann_installed() else "exact"
+        kind = "partitioned" if listed.sum() > MOST_EXACT_ITEMS and scann_installed() else "exact"
     if kind == "exact" or listed.sum() < _FEWEST_SCANN_ITEMS:
         return None, IndexReport("exact")
     queries, others = np.split(sample_queries(), [_TUNING_QUERIES])

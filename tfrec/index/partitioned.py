@@ -4,14 +4,32 @@ import numpy as np
 import tensorflow as tf
 
 from tfrec.index.query_space import QuerySpace
-from tfrec.index.scann_index import scann_tree
+from tfrec.index.scann_index import TRAINING_POINTS_PER_LEAF, scann_tree
 from tfrec.index.vectors import inner_products, top_rows
 from tfrec.layers.base import MASKED
-from tfrec.layers.tensors import frozen, gather_each, take
+from tfrec.layers.tensors import CHUNK, frozen, gather_each, take
 
 _BLOCK = 64
 # Times the square root of the number of items.
 _PARTITIONS_PER_ROOT = 2
+
+
+def _partition(vectors: tf.Variable, rows: np.ndarray, space: QuerySpace) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's partition, and each partition's mean. ScaNN, which copies what it is given, gets only a sample."""
+    leaves = max(1, min(len(rows) // 16, round(_PARTITIONS_PER_ROOT * len(rows) ** 0.5)))
+    sample = np.sort(np.random.default_rng(0).permutation(rows)[: leaves * TRAINING_POINTS_PER_LEAF])
+    points = take(vectors, sample).numpy() @ space.for_items
+    state = scann_tree(points, leaves, "squared_l2").score_brute_force().build().serialize_to_module()
+    distinct, leaf = tf.unique(state.datapoint_to_token)
+    centres = tf.math.unsorted_segment_mean(points, leaf, len(distinct)).numpy()
+    towards, offsets = space.for_items @ centres.T, (centres**2).sum(axis=1) / 2
+    nearest, sums = [], tf.zeros_like(centres)
+    for start in range(0, len(rows), CHUNK):
+        chunk = take(vectors, rows[start : start + CHUNK])
+        nearest.append((tf.matmul(chunk, towards).numpy() - offsets).argmax(axis=1))
+        sums += tf.math.unsorted_segment_sum(chunk, nearest[-1], len(centres))
+    used, partition, sizes = np.unique(np.concatenate(nearest), return_inverse=True, return_counts=True)
+    return partition, sums.numpy()[used] / sizes[:, None].astype(np.float32)
 
 
 class PartitionedIndex:
@@ -22,16 +40,14 @@ class PartitionedIndex:
 
     def __init__(self, vectors: tf.Variable, listed: tf.Tensor, space: QuerySpace) -> None:
         rows = np.flatnonzero(listed)
-        points = vectors.numpy()[rows]
-        leaves = max(1, min(len(rows) // 16, round(_PARTITIONS_PER_ROOT * len(rows) ** 0.5)))
-        state = scann_tree(space.items(points), leaves, "squared_l2").score_brute_force().build().serialize_to_module()
-        _, partition, sizes = np.unique(state.datapoint_to_token.numpy(), return_inverse=True, return_counts=True)
+        partition, means = _partition(vectors, rows, space)
+        sizes = np.bincount(partition)
         order, blocks = np.argsort(partition, kind="stable"), -(-sizes // _BLOCK)
         members = np.zeros(blocks.sum() * _BLOCK, np.int32)
         padding_before = np.cumsum(blocks * _BLOCK - sizes) - (blocks * _BLOCK - sizes)
         members[np.arange(len(rows)) + np.repeat(padding_before, sizes)] = rows[order]
         self._vectors, self._members = vectors, frozen(members.reshape(-1, _BLOCK))
-        self._means = frozen(tf.math.unsorted_segment_mean(points, partition, len(sizes)))
+        self._means = frozen(means)
         self._blocks, self._ends = blocks.astype(np.int32), np.cumsum(blocks, dtype=np.int32)
         self.effort = self.most_effort = int(blocks.sum())
 

@@ -11,7 +11,7 @@ from tfrec.errors import UserError
 from tfrec.index.query_space import QuerySpace
 from tfrec.layers.tensors import frozen, pad_to, take
 
-_TRAINING_POINTS_PER_LEAF = 64
+TRAINING_POINTS_PER_LEAF = 64
 
 
 def scann_installed() -> bool:
@@ -24,7 +24,7 @@ def scann_tree(vectors: np.ndarray, leaves: int, distance: str) -> Any:
         raise UserError("This index needs ScaNN, which exists only for Linux. Use `retrieval: {index: exact}`.")
     import scann
 
-    sample = min(len(vectors), leaves * _TRAINING_POINTS_PER_LEAF)
+    sample = min(len(vectors), leaves * TRAINING_POINTS_PER_LEAF)
     builder = scann.scann_ops.builder(vectors, 10, distance).set_n_training_threads(1)
     return builder.tree(leaves, leaves, training_sample_size=sample, min_partition_size=1)
 

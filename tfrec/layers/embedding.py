@@ -55,17 +55,25 @@ class Table(Layer):
 class FieldEmbedding(Layer):
     """Codes [..., slots] of discrete fields to [..., fields, dim], from one table.
 
-    Values seen fewer than `min_count` times share their field's "unknown" row. A field with several slots gives the
-    mean of its values. `l2` penalises the looked-up rows, per row of the batch.
+    Values seen fewer than `min_count` times, or beyond a field's `most_values` commonest, share its "unknown" row. A
+    field with several slots gives the mean of its values. `l2` penalises the looked-up rows, per row of the batch.
     """
 
     def __init__(
-        self, fields: list[Field], dim: int, min_count: int, l2: float = 0.0, scale: float = 0.05, **kwargs: Any
+        self,
+        fields: list[Field],
+        dim: int,
+        min_count: int,
+        l2: float = 0.0,
+        scale: float = 0.05,
+        most_values: int | None = None,
+        **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
+        self.most_values = most_values
         self.fields = [Field.model_validate(field) for field in fields]
         self.dim, self.min_count, self.l2, self.scale = dim, min_count, l2, scale
-        sizes = np.array([field.size(min_count) for field in self.fields], np.int32)
+        sizes = np.array([field.size(min_count, most_values) for field in self.fields], np.int32)
         slots = [field.slots for field in self.fields]
         self._sizes, self._offsets = np.repeat(sizes, slots), np.repeat(np.cumsum(sizes, dtype=np.int32) - sizes, slots)
         self.table = Table(int(sizes.sum()), dim, scale)

@@ -17,10 +17,19 @@ ATTRIBUTE_SCALE = 0.3
 
 
 class _ItemTower(Layer):
-    def __init__(self, fields: list[Field], dim: int, min_count: int, has_text: bool, **kwargs: Any) -> None:
+    def __init__(
+        self,
+        fields: list[Field],
+        dim: int,
+        min_count: int,
+        has_text: bool,
+        most_values: int | None = None,
+        **kwargs: Any,
+    ) -> None:
         super().__init__(**kwargs)
         self.fields = [Field.model_validate(field) for field in fields]
         self.dim, self.min_count, self.has_text = dim, min_count, has_text
+        self.most_values = most_values
         self._create()
 
     def _create(self) -> None:
@@ -34,7 +43,7 @@ class PaperItemTower(_ItemTower):
     """`e_id + tanh(W * text)`, where `text` [M, dim] is the mean of the title's word embeddings."""
 
     def _create(self) -> None:
-        self.ids = FieldEmbedding(self.fields[:1], self.dim, self.min_count)
+        self.ids = FieldEmbedding(self.fields[:1], self.dim, self.min_count, most_values=self.most_values)
         self.title = Dense(self.dim) if self.has_text else None
 
     def call(self, items: Tensors, text: tf.Tensor | None) -> tf.Tensor:
@@ -52,7 +61,9 @@ class ItemTower(_ItemTower):
     def _create(self) -> None:
         discrete = [field for field in self.fields if field.discrete]
         numeric = [field for field in self.fields if not field.discrete]
-        self.codes = FieldEmbedding(discrete, self.dim, self.min_count, scale=0.0 if self.has_text else 0.1)
+        self.codes = FieldEmbedding(
+            discrete, self.dim, self.min_count, scale=0.0 if self.has_text else 0.1, most_values=self.most_values
+        )
         self.numbers = FeatureBlock("item", numeric, _NUMBER_DIM, 1, _NUMBER_BINS) if numeric else None
         self.from_numbers = Dense(self.dim, initializer="zeros") if numeric else None
 

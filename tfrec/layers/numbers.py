@@ -25,7 +25,9 @@ class Standardize(Layer):
 
     def build(self, shape: tf.TensorShape) -> None:
         start = np.array([[-1e30], [1e30], [0], [1]], np.float32).repeat(shape[-1], axis=1)
-        self.moments = self.add_weight("moments", start.shape, initializer=lambda *_, **__: start, trainable=False)
+        # A variable without values would crash a multi-worker cluster.
+        if shape[-1]:
+            self.moments = self.add_weight("moments", start.shape, initializer=lambda *_, **__: start, trainable=False)
         self.built = True
 
     def adapt(self, sample: np.ndarray) -> None:
@@ -36,6 +38,8 @@ class Standardize(Layer):
             self.moments.assign(np.array(rows, np.float32).T)
 
     def call(self, values: tf.Tensor) -> tf.Tensor:
+        if values.shape[-1] == 0:
+            return values
         lowest, highest, mean, scale = tf.unstack(self.moments)
         scaled = (tf.minimum(tf.maximum(values, lowest), highest) - mean) * scale
         return tf.where(tf.math.is_nan(values), 0.0, scaled)

@@ -37,7 +37,9 @@ class Behaviour(Layer):
         width, zero_vector = settings.width, settings.zero_vector
         self._slots = schema.item_slots(*_ATTRIBUTES)
         fields = {field.name: field for field in schema.fields["item"]}
-        self.attributes = FieldEmbedding([fields[name] for name in self._slots], width, settings.min_count)
+        self.attributes = FieldEmbedding(
+            [fields[name] for name in self._slots], width, settings.min_count, most_values=settings.most_values
+        )
         self.join = Dense(width)
         self.sequences = {
             name: SequenceBranch(width, settings.heads, name == "realtime", zero_vector, settings.dropout)
@@ -84,7 +86,7 @@ class MGDSPR(Model):
         dim, width, simple = settings.dim, settings.width, settings.simple_paths
         self.text = TermEmbedding(terms, dim, settings.term_scale) if schema.has_text else None
         tower = PaperItemTower if settings.item_tower == "paper" else ItemTower
-        self.item_tower = tower(schema.fields["item"], dim, settings.min_count, schema.has_text)
+        self.item_tower = tower(schema.fields["item"], dim, settings.min_count, schema.has_text, settings.most_values)
 
         # A history says more than an ID, and does not memorise.
         self._skipped_id = int(schema.has_history)

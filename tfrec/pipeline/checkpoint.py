@@ -2,6 +2,7 @@
 
 import json
 import os
+import tempfile
 import time
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,6 +14,7 @@ import tf_keras as keras
 Curve = list[dict[str, float | None]]
 # Saving waits until training has taken this many times as long as the last save did.
 _WORK_PER_SAVE = 20
+_MOST_BYTES_IN_MEMORY = 2**26
 
 
 @dataclass
@@ -29,6 +31,18 @@ class Progress:
     @property
     def rounds(self) -> int:
         return len(self.curve) - 1
+
+
+def set_aside(model: keras.Model) -> list[np.ndarray]:
+    """A copy of the weights. Large tables go to temporary files, so that they are not in memory twice."""
+    copies = []
+    for values in (weight.numpy() for weight in model.weights):
+        if values.nbytes > _MOST_BYTES_IN_MEMORY:
+            with tempfile.TemporaryFile() as file:
+                values.tofile(file)
+                values = np.memmap(file, values.dtype, "r", shape=values.shape)
+        copies.append(values)
+    return copies
 
 
 def _variables(trainee: keras.Model) -> list[tf.Variable]:

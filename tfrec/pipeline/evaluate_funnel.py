@@ -11,9 +11,9 @@ import tensorflow as tf
 
 from tfrec.data.log import LEARNED, TRAIN
 from tfrec.data.requests import Requests, popularity
-from tfrec.funnel.candidates import MOST_RESULTS, PAGE, keep_best
+from tfrec.funnel.candidates import MOST_RESULTS, PAGE, best_rows, keep_best
 from tfrec.funnel.funnel import Funnel
-from tfrec.layers.base import MASKED, Tensors
+from tfrec.layers.base import Tensors
 from tfrec.layers.tensors import as_float
 from tfrec.pipeline import metrics
 from tfrec.pipeline.examples import Arrays, Examples, traced
@@ -23,6 +23,8 @@ from tfrec.pipeline.retrieved_lists import start_of_day
 _REQUESTS_AT_ONCE = 32
 _COMPARED_REQUESTS, _TIMED_CALLS = 320, 30
 _RARE_QUERY_REQUESTS = 3
+# Enough to fill a list after exclusions and stock.
+_POPULAR_ITEMS = 2000
 
 
 class FunnelEvaluation:
@@ -33,6 +35,7 @@ class FunnelEvaluation:
         self._funnel, self._retriever, self._examples, self._requests = funnel, funnel.retriever, examples, requests
         self.final = "ranker" if funnel.ranker else "retrieval"
         self._popularity = popularity(examples.log, TRAIN)[: len(funnel.inputs.catalogue.listed)]
+        self._popular = np.argsort(-self._popularity, kind="stable")[:_POPULAR_ITEMS].astype(np.int32)
         self.retrieve, self._baselines = traced(self._retrieve_graph), traced(self._baselines_graph)
         self._refine = traced(self._refine_graph)
         self._prerank, self._rank = (
@@ -48,18 +51,19 @@ class FunnelEvaluation:
 
     def _baselines_graph(self, state: Tensors, request: Tensors) -> Tensors:
         """Each obeys the same exclusions as the funnel."""
-        vectors, words = self._retriever.channels(request)
-        scores = {"popularity": tf.zeros_like(vectors) + as_float(self._popularity)}
+        excluded = self._retriever.narrowing.excluded(state, request, {})
+        rows = tf.tile(self._popular[None], [tf.shape(excluded)[0], 1])
+        rows *= tf.cast(self._retriever.narrowing.allowed({}, rows), tf.int32)
+        lists = {"popularity": best_rows(as_float(tf.gather(self._popularity, rows)), rows, excluded, MOST_RESULTS)}
         if self._funnel.inputs.catalogue.word_index:
+            pool = self._retriever.pool(request)
+            words, vectors = (
+                best_rows(pool[name], pool["rows"], excluded, MOST_RESULTS) for name in ("word_score", "vector_score")
+            )
             # A keyword engine would show popular items for a query that is empty or matches nothing.
-            unmatched = tf.reduce_max(words, axis=1, keepdims=True) <= 0
-            scores |= {"bm25": tf.where(unmatched, scores["popularity"], words), "vectors": vectors}
-        narrowing = self._retriever.narrowing
-        allowed, excluded = narrowing.allowed({}), narrowing.excluded(state, request, {})
-        return {
-            name: self._retriever.best_of(tf.where(allowed, values, MASKED), excluded, MOST_RESULTS)
-            for name, values in scores.items()
-        }
+            unmatched = tf.reduce_max(pool["word_score"], axis=1, keepdims=True) <= 0
+            lists |= {"bm25": tf.where(unmatched, lists["popularity"], words), "vectors": vectors}
+        return lists
 
     def batches(self, times: np.ndarray) -> Iterator[tuple[np.ndarray, Arrays, Arrays, Arrays]]:
         """The first requests, one for each time: their places, state, model inputs and retrieved candidates."""

@@ -14,7 +14,7 @@ from tfrec.errors import UserError
 from tfrec.models.base import Model
 from tfrec.models.optimizer import is_table, make_optimizer
 from tfrec.pipeline.batches import Batches
-from tfrec.pipeline.checkpoint import Checkpoint, Curve, Progress
+from tfrec.pipeline.checkpoint import Checkpoint, Curve, Progress, set_aside
 from tfrec.pipeline.cluster import Cluster
 from tfrec.pipeline.progress import Step, step
 
@@ -45,7 +45,7 @@ class _Rounds(keras.callbacks.Callback):
             raise UserError(f"Training {fit.model.name} diverged, so nothing was published. Lower its learning_rate.")
         progress.curve.append({"epoch": (epoch + 1) * self._epochs_per_round, "loss": loss, "validation": score})
         if fit.validation and score > progress.best:
-            progress.best, progress.best_weights = score, fit.model.get_weights()
+            progress.best, progress.best_weights = score, set_aside(fit.model)
         progress.stalled += 1
         if score > progress.last_gain + _MIN_GAIN * abs(progress.last_gain):
             progress.last_gain, progress.stalled = score, 0
@@ -81,7 +81,7 @@ class _Fit:
                 self.model.build_for(self.batches.dataset().element_spec[0])
             if progress is None:
                 start = self.score()
-                weights = self.model.get_weights() if self.validation else []
+                weights = set_aside(self.model) if self.validation else []
                 progress = Progress([{"epoch": 0.0, "loss": None, "validation": start}], start, start, weights)
             if not progress.finished:
                 bar.advance(progress.rounds)
@@ -97,7 +97,7 @@ class _Fit:
                     data, epochs=rounds, initial_epoch=progress.rounds, steps_per_epoch=steps, callbacks=own, verbose=0
                 )
                 trainee.forget_optimizer()
-                progress.finished, progress.best_weights = True, progress.best_weights or self.model.get_weights()
+                progress.finished, progress.best_weights = True, progress.best_weights or set_aside(self.model)
                 self.checkpoint.save(progress)
             self.model.set_weights(progress.best_weights)
         return progress.curve

@@ -5,9 +5,9 @@ import numpy as np
 from tfrec.data.log import TRAIN, VALID
 from tfrec.funnel.funnel import Funnel
 from tfrec.index.build import IndexReport, build_index
-from tfrec.pipeline.examples import Examples, traced
+from tfrec.pipeline.examples import Examples, in_batches, traced
 
-_QUERIES = 2200
+_QUERIES, _AT_ONCE = 2200, 256
 
 
 def add_index(funnel: Funnel, examples: Examples) -> IndexReport | None:
@@ -19,8 +19,9 @@ def add_index(funnel: Funnel, examples: Examples) -> IndexReport | None:
     def queries() -> np.ndarray:
         rows = log.rows(VALID) if len(log.rows(VALID)) else log.rows(TRAIN)
         requests = np.unique(log.column("request")[rows])
-        state = examples.state(np.random.default_rng(funnel.config.seed).permutation(requests)[:_QUERIES])
-        return traced(lambda state: funnel.request(state)["vector"])(state)
+        chosen = np.random.default_rng(funnel.config.seed).permutation(requests)[:_QUERIES]
+        vectors = traced(lambda state: funnel.request(state)["vector"])
+        return np.concatenate([vectors(examples.state(part)) for part in in_batches(chosen, _AT_ONCE)])
 
     index, report = build_index(
         settings.index, retriever.vectors, funnel.inputs.catalogue.listed, queries, retriever.k, settings.index_recall

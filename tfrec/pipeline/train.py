@@ -1,5 +1,6 @@
 """Trains the stages in order."""
 
+import gc
 from collections.abc import Collection
 
 import numpy as np
@@ -52,7 +53,10 @@ def set_up(
 def _retrieval_stage(bench: Workbench, fitted: bool) -> None:
     if not fitted:
         train_retrieval(bench)
+    # Each of these steps holds its own item vectors, in graphs that only a collection frees.
+    gc.collect()
     choose_word_weight(bench)
+    gc.collect()
     add_retrieval(bench.funnel, bench.trained, bench.prepared)
     if "relevance" in bench.trained.models:
         bench.index = add_index(bench.funnel, bench.examples)

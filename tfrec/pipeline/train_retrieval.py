@@ -9,9 +9,12 @@ import tensorflow as tf
 from tfrec.data.log import TRAIN, VALID
 from tfrec.data.requests import Requests, sample_requests
 from tfrec.features.schema import HISTORY_KEPT
+from tfrec.funnel.candidates import best_rows
 from tfrec.funnel.inputs import Inputs
 from tfrec.funnel.narrowing import Narrowing
 from tfrec.funnel.retriever import Retriever
+from tfrec.index.build import MOST_EXACT_ITEMS
+from tfrec.index.vectors import ExactIndex
 from tfrec.layers.base import Tensors
 from tfrec.models.mgdspr import MGDSPR
 from tfrec.pipeline import metrics
@@ -21,7 +24,7 @@ from tfrec.pipeline.retrieval_batches import RetrievalBatches
 from tfrec.pipeline.workbench import Workbench
 
 _VALIDATION_REQUESTS = 3000
-_SCORES_AT_ONCE = 20_000_000
+_SCORES_AT_ONCE, _FEWEST_AT_ONCE = 4_000_000, 12
 _DEPTH = 100
 _WORD_WEIGHTS = (0.0, 0.05, 0.1, 0.2, 0.35, 0.6, 1.0, 2.0, 4.0)
 # Where validation cannot tell weights apart, the one nearest to this wins.
@@ -45,17 +48,21 @@ class RetrievalValidation:
         self._vectors_only = traced(lambda state: self._top(state, None))
 
     def _states(self) -> Iterator[Arrays]:
-        size = np.clip(_SCORES_AT_ONCE // len(self._inputs.catalogue.listed), 1, 512)
+        size = np.clip(_SCORES_AT_ONCE // len(self._inputs.catalogue.listed), _FEWEST_AT_ONCE, 512)
         return (
             self._examples.state(rows, history_length=HISTORY_KEPT) for rows in in_batches(self._requests.rows, size)
         )
 
     def _top(self, state: Tensors, word_weights: tuple[float, ...] | None) -> list[tf.Tensor]:
         request = self._retriever.with_vector(self._inputs.request(state))
-        vector_scores, word_scores = self._retriever.channels(request)
+        pool = self._retriever.pool(request)
         excluded = self._retriever.narrowing.excluded(state, request, {})
-        merged = [vector_scores + weight * word_scores for weight in word_weights] if word_weights else [vector_scores]
-        return [self._retriever.best_of(scores, excluded, _DEPTH) for scores in merged]
+        merged = (
+            [pool["vector_score"] + weight * pool["word_score"] for weight in word_weights]
+            if word_weights
+            else [pool["vector_score"]]
+        )
+        return [best_rows(scores, pool["rows"], excluded, _DEPTH) for scores in merged]
 
     def score(self) -> float:
         self._retriever.refresh()
@@ -64,7 +71,11 @@ class RetrievalValidation:
         )
 
     def word_weight(self) -> float:
-        scale = self._retriever.model.score_scale
+        retriever, listed = self._retriever, self._inputs.catalogue.listed
+        if listed.sum() > MOST_EXACT_ITEMS:
+            # As in service, the channels then meet only in what each found.
+            retriever.index = ExactIndex(retriever.vectors, listed)
+        scale = retriever.model.score_scale
         merged = traced(lambda state: self._top(state, tuple(scale * weight for weight in _WORD_WEIGHTS)))
         lists = np.concatenate([merged(state) for state in self._states()], axis=1)
         gains = np.array([_gain(each, self._requests) for each in lists])

@@ -26,7 +26,10 @@ def _earlier_rows(layer: FieldEmbedding, ancestors: Ancestors) -> np.ndarray:
     rows, offset = [], 0
     for field in layer.fields:
         earlier, places = ancestors[id(field)]
-        size, codes = earlier.size(layer.min_count), np.arange(field.size(layer.min_count))
+        size, codes = (
+            earlier.size(layer.min_count, layer.most_values),
+            np.arange(field.size(layer.min_count, layer.most_values)),
+        )
         if field.type != "text":
             known = places[: len(codes) - FIRST_CODE] + FIRST_CODE
             codes[FIRST_CODE:] = np.where((known >= FIRST_CODE) & (known < size), known, UNKNOWN)
