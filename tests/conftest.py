@@ -22,6 +22,14 @@ from tfrec.pipeline.train_run import train_into  # noqa: E402
 QUICK = {stage: {"epochs": 2} for stage in ("retrieval", "preranker", "ranker")}
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Tests that share a trained model go to one process."""
+    sharing = {item.path for item in items if "shop_run" in item.fixturenames}
+    for item in items:
+        item.add_marker(pytest.mark.xdist_group("shop" if item.path in sharing else item.path.stem))
+
+
 @pytest.fixture(scope="session")
 def command():
     """Runs the installed command in a process of its own."""

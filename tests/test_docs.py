@@ -8,7 +8,7 @@ from pydantic import BaseModel
 from tfrec.config import Config
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", ROOT / "BUILD_NOTES.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "BUILD_NOTES.md", *sorted(ROOT.glob("docs/*.md")), ROOT / "training/README.md"]
 
 
 def keys_of(model):

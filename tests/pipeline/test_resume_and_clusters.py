@@ -1,5 +1,6 @@
 """Training in real processes that are killed on the way."""
 
+import json
 import os
 import re
 import shutil
@@ -165,3 +166,12 @@ def test_batches_can_be_entered_at_any_step(monkeypatch):
 def test_a_wrong_cluster_is_explained(strategy, tf_config, message):
     with pytest.raises(UserError, match=message):
         Distribute(strategy=strategy).strategy_in({"TF_CONFIG": tf_config})
+
+
+def test_the_kubernetes_job_describes_its_own_workers():
+    job, service, _ = yaml.safe_load_all(LAUNCHER.with_name("kubernetes.yaml").read_text(encoding="utf-8"))
+    tf_config = job["spec"]["template"]["spec"]["containers"][0]["env"][1]["value"].replace("$(INDEX)", "1")
+    assert Distribute().strategy_in({"TF_CONFIG": tf_config}) == "multi_worker"
+    hosts = [address.split(":")[0] for address in json.loads(tf_config)["cluster"]["worker"]]
+    names = job["metadata"]["name"], service["metadata"]["name"]
+    assert hosts == [f"{names[0]}-{index}.{names[1]}" for index in range(job["spec"]["completions"])]

@@ -41,6 +41,7 @@ _FUNCTIONS: dict[str, tuple[Any, list[Any]]] = {
     "TF_Message": (c_char_p, [c_void_p]),
     "TF_NewGraph": (c_void_p, []),
     "TF_NewSessionOptions": (c_void_p, []),
+    "TF_SetConfig": (None, [c_void_p, c_char_p, c_size_t, c_void_p]),
     "TF_LoadLibrary": (c_void_p, [c_char_p, c_void_p]),
     "TF_LoadSessionFromSavedModel": (c_void_p, [c_void_p, c_void_p, c_char_p, c_void_p, c_int, *[c_void_p] * 3]),
     "TF_GraphOperationByName": (c_void_p, [c_void_p, c_char_p]),
@@ -75,7 +76,7 @@ def package_file(package: str, pattern: str) -> Path:
 
 
 class CSession:
-    def __init__(self, version_dir: str, scann: bool) -> None:
+    def __init__(self, version_dir: str, scann: bool, config: bytes) -> None:
         self._c = c = ctypes.CDLL(str(package_file("tensorflow", "libtensorflow_cc.*")), ctypes.RTLD_GLOBAL)
         for name, (result, arguments) in _FUNCTIONS.items():
             getattr(c, name).restype, getattr(c, name).argtypes = result, arguments
@@ -84,6 +85,7 @@ class CSession:
             self._checked(c.TF_LoadLibrary, bytes(package_file("scann", "**/_scann_ops.so")))
         self._graph = c.TF_NewGraph()
         options, tags = c.TF_NewSessionOptions(), (c_char_p * 1)(b"serve")
+        self._checked(c.TF_SetConfig, options, config, len(config))
         self._session = self._checked(
             c.TF_LoadSessionFromSavedModel, options, None, bytes(Path(version_dir)), tags, 1, self._graph, None
         )
@@ -145,11 +147,11 @@ class CSession:
 
 def _main() -> None:
     """Reads the calls from its parent, and answers with a load error, or with each call's outputs or error."""
-    version_dir, scann, calls = pickle.load(sys.stdin.buffer)
+    version_dir, scann, config, calls = pickle.load(sys.stdin.buffer)
     assert "tensorflow" not in sys.modules, "Python TensorFlow would hide what the stock server lacks"
     answers: list[list[np.ndarray] | str] = []
     try:
-        session = CSession(version_dir, scann)
+        session = CSession(version_dir, scann, config)
     except LoaderError as error:
         Path(sys.argv[1]).write_bytes(pickle.dumps(str(error)))
         return

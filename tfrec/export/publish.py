@@ -36,7 +36,7 @@ def publish(write: Callable[[Path], None], base: Path, requests: Requests, keep:
             if os.strerror(errno.ENOSPC) in error.message:
                 raise OSError(errno.ENOSPC, error.message) from error
             raise
-        report = verify(draft, custom_ops)
+        report = verify(draft, custom_ops, optimize=False)
         if not report.ok:
             raise UserError("\n- ".join(["The export failed verification and was not published.", *report.problems]))
 

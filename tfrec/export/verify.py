@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from tensorflow.core.protobuf.config_pb2 import ConfigProto
 from tensorflow.core.protobuf.meta_graph_pb2 import SignatureDef
 
 from tfrec.errors import UserError
@@ -46,8 +47,11 @@ class Report:
         return "\n".join([verdict, *dict.fromkeys(details)])
 
 
-def verify(version_dir: Path, custom_ops: bool = False) -> Report:
-    """With `custom_ops`, checks for a server that has ScaNN's ops."""
+def verify(version_dir: Path, custom_ops: bool = False, *, optimize: bool = True) -> Report:
+    """With `custom_ops`, checks for a server that has ScaNN's ops.
+
+    A stock server also optimises each signature's graph, which takes most of this check's time.
+    """
     report = Report(version_dir)
     try:
         meta_graph = read_meta_graph(version_dir)
@@ -56,16 +60,17 @@ def verify(version_dir: Path, custom_ops: bool = False) -> Report:
             scann = needs_scann(meta_graph)
             if scann:
                 report.notes.append("ScaNN's ops were loaded for this check. The stock image lacks them.")
-            _replay(report, callable_signatures(meta_graph), scann)
+            _replay(report, callable_signatures(meta_graph), scann, optimize)
     except UserError as error:
         report.problems.append(str(error))
     return report
 
 
 def run_in_c_api(
-    version_dir: Path, calls: Sequence[tuple[SignatureDef, Tensors]], scann: bool = False
+    version_dir: Path, calls: Sequence[tuple[SignatureDef, Tensors]], scann: bool = False, optimize: bool = True
 ) -> list[Tensors | str]:
     """Each call's outputs, or its error, from a process without Python TensorFlow or XLA."""
+    config = ConfigProto(graph_options={"rewrite_options": {"disable_meta_optimizer": not optimize}})
     by_tensor_name = [
         (
             {signature.inputs[name].name: array for name, array in inputs.items()},
@@ -77,7 +82,7 @@ def run_in_c_api(
         answer_file = Path(folder, "answers")
         process = subprocess.run(
             [sys.executable, "-P", c_api.__file__, str(answer_file)],
-            input=pickle.dumps((str(version_dir), scann, by_tensor_name)),
+            input=pickle.dumps((str(version_dir), scann, config.SerializeToString(), by_tensor_name)),
             capture_output=True,
         )
         if not answer_file.exists():
@@ -92,7 +97,7 @@ def run_in_c_api(
     ]
 
 
-def _replay(report: Report, signatures: Mapping[str, SignatureDef], scann: bool) -> None:
+def _replay(report: Report, signatures: Mapping[str, SignatureDef], scann: bool, optimize: bool) -> None:
     records = read_warmup(report.version_dir)
     calls = []
     for record in records:
@@ -102,7 +107,7 @@ def _replay(report: Report, signatures: Mapping[str, SignatureDef], scann: bool)
         inputs = Inputs(signature)
         inputs.complete(record.inputs)  # Only for its errors: a server neither casts nor repeats.
         calls += [(signature, inputs.defaults | tensors) for tensors in (record.inputs, *_lone_rows(record.inputs))]
-    answers = iter(run_in_c_api(report.version_dir, calls, scann))
+    answers = iter(run_in_c_api(report.version_dir, calls, scann, optimize))
     for record in records:
         together = next(answers)
         alone = [next(answers) for _ in _lone_rows(record.inputs)]
