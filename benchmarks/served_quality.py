@@ -1,4 +1,4 @@
-"""Runs a config as a user would, then measures its `--before test` export on every test request, through signatures.
+"""Runs a config as a user would, then measures its `--before test` export on test requests, through signatures.
 
 The lists are scored here from the raw tables, with none of the package's own evaluation.
 
@@ -22,7 +22,7 @@ from tfrec.config import load_config
 from tfrec.export.session import LoadedModel
 
 TFREC = str(Path(sys.executable).with_name("tfrec"))
-BATCH = 64
+BATCH, MOST_REQUESTS = 64, 6000
 
 
 def timed_run(config_file: Path, run: Path) -> tuple[str, str]:
@@ -45,7 +45,8 @@ def test_requests(config_file: Path) -> pl.DataFrame:
     named = {
         name: pl.col(column).cast(pl.String).fill_null("") if column else pl.lit("") for name, column in columns.items()
     }
-    return events.select(**named).group_by("user_id", "query", maintain_order=True).agg("items")
+    requests = events.select(**named).group_by("user_id", "query", maintain_order=True).agg("items")
+    return requests.sample(min(requests.height, MOST_REQUESTS), seed=0)
 
 
 def measure(model: LoadedModel, signature: str, requests: pl.DataFrame) -> np.ndarray:
@@ -67,7 +68,9 @@ def rows(data: Path, out: Path, configs: list[Path]) -> Iterator[list]:
         run = out / "-".join(name.with_suffix("").parts)
         row = [name, *timed_run(data / name, run)]
         if "retrieval" in load_config(data / name).stages:
-            version = subprocess.check_output([TFREC, "export", run, "--before", "test"], text=True).strip()
+            version = subprocess.check_output(
+                [TFREC, "export", run, "--before", "test", "--to", run / "before-test"], text=True
+            ).strip()
             requests = test_requests(data / name)
             with LoadedModel(Path(version)) as model:
                 row += [

@@ -37,3 +37,12 @@ def test_the_relevance_example_is_a_config():
     [example] = re.findall(r"```yaml\n(.*?)```", (ROOT / "docs/retrieval.md").read_text(encoding="utf-8"), re.DOTALL)
     config = Config.model_validate({"events": {"path": "events.csv", "item": "sku"}} | yaml.safe_load(example))
     assert config.relevance.blocked_for == {"baby food": ["sku-7"]}
+
+
+def test_the_simulated_shops_example_runs(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    [example] = re.findall(
+        r"```python\n(.*?)```", (ROOT / "docs/simulated-shop.md").read_text(encoding="utf-8"), re.DOTALL
+    )
+    exec(example.replace("requests=12000", "requests=500"), {})
+    assert (tmp_path / "shop/config.yaml").exists()

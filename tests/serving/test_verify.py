@@ -5,10 +5,11 @@ import pytest
 import tensorflow as tf
 
 from tfrec.errors import UserError
+from tfrec.export.c_process import run_in_c_api
 from tfrec.export.compare import differences
 from tfrec.export.publish import publish
 from tfrec.export.session import LoadedModel
-from tfrec.export.verify import run_in_c_api, verify
+from tfrec.export.verify import verify
 from tfrec.export.warmup import WARMUP_FILE, write_warmup
 
 from . import models
@@ -85,8 +86,7 @@ def test_it_says_what_it_could_not_run(tmp_path, adder):
 )
 def test_it_warns_of_signatures_that_batching_would_break(tmp_path, function, obstacle):
     models.save_function(tmp_path, function)
-    with LoadedModel(tmp_path) as model:
-        write_warmup(model, models.X_REQUESTS)
+    write_warmup(tmp_path, models.X_REQUESTS)
     report = verify(tmp_path)
     assert report.ok
     assert obstacle in report.notes[0]

@@ -123,3 +123,10 @@ def test_check_summarises_and_warns(write, log, capsys):
         "events.shop is 'main' in every row",
     ]:
         assert expected in printed
+
+
+def test_check_warns_when_the_items_table_has_other_ids(write, log, capsys):
+    write("log.parquet", log)
+    write("items.parquet", pl.DataFrame({"sku": [str(log["productId"][0]), "other"]}))
+    check(write("config.yaml", "{events: {path: log.parquet, item: productId}, items: {path: items.parquet, id: sku}}"))
+    assert "The items table lacks the item of 9" in " ".join(capsys.readouterr().out.split())

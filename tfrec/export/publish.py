@@ -8,7 +8,6 @@ from pathlib import Path
 import tensorflow as tf
 
 from tfrec.errors import UserError
-from tfrec.export.session import LoadedModel
 from tfrec.export.verify import verify
 from tfrec.export.versions import add_version, latest, rollback, versions
 from tfrec.export.warmup import Requests, write_warmup
@@ -30,8 +29,7 @@ def publish(write: Callable[[Path], None], base: Path, requests: Requests, keep:
     def fill(draft: Path) -> None:
         try:
             write(draft)
-            with LoadedModel(draft) as model:
-                write_warmup(model, requests)
+            write_warmup(draft, requests)
         except tf.errors.OpError as error:
             if os.strerror(errno.ENOSPC) in error.message:
                 raise OSError(errno.ENOSPC, error.message) from error

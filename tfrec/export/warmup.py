@@ -10,8 +10,9 @@ from google.protobuf.message import DecodeError
 from tensorflow_serving.apis.prediction_log_pb2 import PredictionLog
 
 from tfrec.errors import UserError
-from tfrec.export.session import LoadedModel
-from tfrec.export.tensors import Tensors, read_protos, write_protos
+from tfrec.export.c_process import run_in_c_api
+from tfrec.export.graph import callable_signatures, needs_scann, read_meta_graph
+from tfrec.export.tensors import Inputs, Tensors, read_protos, write_protos
 
 WARMUP_FILE = Path("assets.extra", "tf_serving_warmup_requests")
 DEFAULT_SIGNATURE = "serving_default"
@@ -27,21 +28,26 @@ class Record:
     outputs: Tensors  # Empty if another tool wrote the record without its response.
 
 
-def write_warmup(model: LoadedModel, requests: Requests) -> None:
+def write_warmup(version_dir: Path, requests: Requests) -> None:
     """Runs the requests and stores them, with their answers, in the model's folder."""
     if len(requests) > MAX_RECORDS:
         raise ValueError(f"TensorFlow Serving takes at most {MAX_RECORDS} warm-up requests, not {len(requests)}.")
+    meta_graph = read_meta_graph(version_dir)
+    signatures = callable_signatures(meta_graph)
     # An op that a server lacks may go unnoticed until its signature runs.
-    if cold := model.signatures.keys() - {signature for signature, _ in requests}:
+    if cold := signatures.keys() - {name for name, _ in requests}:
         raise ValueError(f"Every signature needs a warm-up request. These have none: {', '.join(sorted(cold))}.")
-    path = model.version_dir / WARMUP_FILE
+    calls = [(signatures[name], Inputs(signatures[name]).complete(inputs)) for name, inputs in requests]
+    answers = run_in_c_api(version_dir, calls, needs_scann(meta_graph), optimize=False)
+    path = version_dir / WARMUP_FILE
     path.parent.mkdir(exist_ok=True)
     with tf.io.TFRecordWriter(str(path)) as writer:
-        for signature, inputs in requests:
+        for (name, _), (_, inputs), answer in zip(requests, calls, answers, strict=True):
             log = PredictionLog()
-            write_protos(model.run(signature, inputs), log.predict_log.response.outputs)
-            write_protos(model.inputs[signature].complete(inputs), log.predict_log.request.inputs)
-            log.predict_log.request.model_spec.signature_name = signature
+            # A call that failed has no answer to store, and verification reports it.
+            write_protos({} if isinstance(answer, str) else answer, log.predict_log.response.outputs)
+            write_protos(inputs, log.predict_log.request.inputs)
+            log.predict_log.request.model_spec.signature_name = name
             writer.write(log.SerializeToString())
 
 

@@ -15,7 +15,7 @@ from tfrec.layers.tensors import as_float, join, pad_to
 
 # Times are days from here, which float32 holds to within a minute for decades.
 _EPOCH_MS = 1_700_000_000_000
-_TEXT_CHARACTERS = 256
+_TEXT_CHARACTERS, _ROWS_AT_ONCE = 256, 250_000
 _UNSET = {"number": np.float32("nan"), "time": np.int64(0)}
 
 
@@ -76,12 +76,17 @@ class FieldEncoder:
         return {"codes": join(codes, like, tf.int32), "numbers": join(numbers, like)}
 
     def table(self, frame: pl.DataFrame) -> dict[str, np.ndarray]:
-        """Encodes a whole table."""
-        columns = list(dict.fromkeys(field.column for field in self.fields))
+        """Encodes a whole table, a part at a time: TensorFlow keeps the memory that it has once needed."""
+        parts = [
+            self._part(frame[start : start + _ROWS_AT_ONCE]) for start in range(0, frame.height or 1, _ROWS_AT_ONCE)
+        ]
+        return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+
+    def _part(self, frame: pl.DataFrame) -> Tensors:
         raw = {}
-        for column in columns:
+        for column in dict.fromkeys(field.column for field in self.fields):
             # Converting each distinct string once is far quicker than converting every row's.
             distinct = frame[column].unique()
             places = frame[column].replace_strict(distinct, range(len(distinct)), return_dtype=pl.Int32)
             raw[column] = tf.gather(raw_tensor(distinct), places.to_numpy())
-        return {name: values.numpy() for name, values in self(raw, tf.zeros(frame.height)).items()}
+        return self(raw, tf.zeros(frame.height))

@@ -58,6 +58,7 @@ def find_warnings(tables: Tables, config: Config) -> list[str]:
         *_about_leaks(tables, config),
         *_about_times(tables.events),
         *_about_rows(tables),
+        *_about_joins(tables, config),
         *_about_columns(tables),
     ]
 
@@ -147,6 +148,17 @@ def _about_rows(tables: Tables) -> Iterator[str]:
         if requests := varying[name].sum():
             advice = "Move it to events.candidate_features" if "/" in name else "Check events.request"
             yield f"Column {name.split('/', 1)[-1]!r} varies within {count_of(requests, 'request')}. {advice}."
+
+
+def _about_joins(tables: Tables, config: Config) -> Iterator[str]:
+    for role, table in {"item": tables.items, "user": tables.users}.items():
+        if table is not None and getattr(config, f"{role}s").path:
+            ids = tables.events[role].drop_nulls()
+            if len(missing := ids.filter(~ids.is_in(table["id"].implode()))) > len(ids) / 2:
+                yield (
+                    f"The {role}s table lacks the {role} of {len(missing) / len(ids):.0%} of events, such as "
+                    f"{quoted(missing[0])}. Check that events.{role} and {role}s.id hold the same IDs."
+                )
 
 
 def _about_columns(tables: Tables) -> Iterator[str]:
