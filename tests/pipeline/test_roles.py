@@ -5,6 +5,7 @@ import json
 import numpy as np
 import polars as pl
 import pytest
+import tensorflow as tf
 import yaml
 
 import tfrec
@@ -75,6 +76,10 @@ def test_plain_search_on_an_approximate_index(shop, run_of, index):
         assert model.run("serving_default", {"query": ["xylophone"]})["item_id"][0, 0] == b"late"
     with tfrec.Recommender(run.run.path) as recommender:
         assert recommender.recommend(query="xylophone").item_ids[0] == "late"
+    if index == "partitioned":
+        eager = tf.saved_model.load(str(version))
+        answer = eager.signatures["serving_default"](user_id=tf.constant([""]), query=tf.constant(["xylophone"]))
+        assert answer["item_id"][0, 0] == b"late"
     report = verify(version)
     assert report.ok == (index == "partitioned")
     assert ("index: partitioned" in str(report)) == (index == "scann")

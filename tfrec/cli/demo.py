@@ -27,7 +27,7 @@ def demo(
     out.mkdir(parents=True, exist_ok=True)
     (out / _MARKER).touch()
     shop = simulate_shop(users=requests // 6, items=requests // 4, requests=requests)
-    runs.run(shop.write(out / "shop"), out / "run")
+    runs.run(shop.write(out / "shop"), out / "run", force=True)
 
     from tfrec.online.client import Client
     from tfrec.online.server import Server

@@ -21,7 +21,8 @@ FORMAT = 1
 _PARTS = ("prepared", "models")
 # Settings that may change in a run's config.yaml without redoing that part.
 _FREE_AFTER_TRAINING: dict[str, Any] = {
-    **dict.fromkeys(("name", "export", "evaluation", "fusion", "store", "distribute"), True),
+    **dict.fromkeys(("name", "evaluation", "fusion", "store", "distribute"), True),
+    "export": {"path", "users", "keep_versions"},
     "users": {"deleted"},
     "features": {"cross_cap"},
     "relevance": {"filter", "synonyms", "key_terms", "ignored_terms", "blocked_items", "blocked_for", "exclude_seen"},

@@ -62,7 +62,7 @@ def find_moments(log: Log, config: Config, facts: Facts, since: int | None) -> M
     time, as_of, split = (log.column(name) for name in ("time", "as_of", "split"))
     by_time = bool(config.events.time and not config.events.split and np.ptp(as_of[split != PAST]))
     complete = as_of[log.within((VALID, TEST)) & (as_of <= time.max() - _label_delay(log, config))]
-    newest_until = int(complete.max()) + 1 if by_time and len(complete) else None
+    newest_until = int(complete.max()) + 1 if by_time and config.export.fit_newest and len(complete) else None
     fitted_until = int(as_of[split == TRAIN].max()) + 1 if newest_until is None else newest_until
     end_without_test, valid_start = int(time[split != TEST].max()) + 1, int(as_of[split == VALID].min())
     # Lists for validation are also read as of the start of their day, which is what a daily export serves.

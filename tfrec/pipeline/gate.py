@@ -91,7 +91,7 @@ def _on_later_events(version: Path, since: int, evaluation: Evaluation, new: Rec
                 _Comparison(_NDCG, _ndcg(served.lists(requests), requests), np.array(new.figures[_NDCG])[later])
             )
         places = capped(np.flatnonzero(examples.times(evaluation.rows) >= since), _MOST_ROWS, 0)
-        if _LOSS in new.figures and "calibrate" in model.signatures and len(places):
+        if _LOSS in new.figures and served.gives_probabilities and len(places):
             rows = evaluation.rows[places]
             theirs, ours = (
                 _losses(evaluation, rows, p) for p in (served.probabilities(rows), evaluation.probabilities[places])

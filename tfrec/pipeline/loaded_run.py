@@ -71,7 +71,7 @@ class LoadedRun:
     def published(self) -> tuple[Funnel, IndexReport | None]:
         """What an export holds: where there are any, the models that were also fitted on the newest rows."""
         newest = self.prepared.newest()
-        if not (newest and self.with_test and self.config.export.fit_newest and has_newest(self._models)):
+        if not (newest and self.with_test and has_newest(self._models)):
             return self.funnel, self.index
         trained = Trained.load(self._models, self.config, self.prepared, newest=True)
         funnel = assemble(self.config, newest, trained, self.inputs)

@@ -26,6 +26,7 @@ class Served:
         self._model, self._examples, self._catalogue, self._log = model, examples, inputs.catalogue, examples.log
         theirs = Schema.model_validate_json(Path(model.version_dir, "assets.extra/schema.json").read_bytes())
         self._live = (theirs.statistics, theirs.actions) == (examples.schema.statistics, examples.schema.actions)
+        self.gives_probabilities = "calibrate" in model.signatures and theirs.has_items == examples.schema.has_items
         self._item_ids = self._log.items["id"].fill_null("")
 
         def word_scores(state: Tensors, shown: Tensors) -> tf.Tensor:

@@ -35,7 +35,7 @@ def _train_and_save(config: Config, prepared: Prepared, fitter: Fitter, models: 
     bench = set_up(config, prepared, fitter, start)
     train(bench)
     bench.trained.save(models)
-    if config.export.fit_newest and (newest := prepared.newest()):
+    if newest := prepared.newest():
         trained = Trained.load(models, config, prepared)
         same_items = not prepared.log.items["in_test_only"].any()
         inputs = bench.funnel.inputs if same_items else make_inputs(config, newest, trained.terms, with_test=True)
