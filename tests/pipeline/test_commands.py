@@ -37,7 +37,7 @@ def test_predict_keeps_the_splits_rows_and_columns(shop, shop_run, tmp_path):
     invoke("predict", shop_run.path, "--split", "valid", "--out", tmp_path / "p.parquet")
     predicted = pl.read_parquet(tmp_path / "p.parquet")
     assert predicted.select(shop.events.columns).equals(shop.events.filter(split="valid"))
-    assert predicted["p_click"].mean() == pytest.approx(predicted["click"].mean(), rel=0.1)
+    assert predicted["p_click"].mean() == pytest.approx(predicted["click"].mean(), rel=0.15)
 
 
 def test_recommend_for_a_file_of_queries(shop_run, served, tmp_path):

@@ -20,6 +20,7 @@ from tfrec.export.graph import callable_signatures, needs_scann, read_meta_graph
 from tfrec.export.tensors import Inputs, Tensors
 
 _CALLING_THREAD = -1
+_FUNCTION_NAME = re.compile(r"\{\{function_node \S+\}\} ")
 _ASSERTION = re.compile(r"assertion failed: \[([^]].*?)\](?: \[Condition .*|(?= \[|$))")
 
 
@@ -100,7 +101,7 @@ def brief(error: Exception | str) -> str:
         error = error.__context__
     lines = [line.strip() for line in str(getattr(error, "message", error)).splitlines()]
     text = " ".join(line for line in lines if line and not line.startswith("[["))
-    return _ASSERTION.sub(r"\1", text)[:1000]
+    return _ASSERTION.sub(r"\1", _FUNCTION_NAME.sub("", text))[:1000]
 
 
 def _load_scann_ops(version_dir: Path) -> None:

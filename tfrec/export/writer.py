@@ -74,9 +74,12 @@ def write_saved_model(folder: Path, graph: FlatGraph, signatures: Mapping[str, S
         ends += [info.name for info in (*definition.inputs.values(), *definition.outputs.values())]
     needed = graph.needed_for(ends)
     names = [name for name in graph.variables if name in needed]
-    meta_graph.graph_def.CopyFrom(graph.graph_def(ends + _add_restoring(graph, names, meta_graph)))
-    values = [tf.convert_to_tensor(graph.variables[name]) for name in names]
-    (folder / "variables").mkdir()
-    prefix = str(folder / "variables" / "variables")
-    tf.raw_ops.SaveV2(prefix=prefix, tensor_names=names, shape_and_slices=[""] * len(names), tensors=values)
+    # A small model has only constants.
+    if names:
+        ends += _add_restoring(graph, names, meta_graph)
+        values = [tf.convert_to_tensor(graph.variables[name]) for name in names]
+        (folder / "variables").mkdir()
+        prefix = str(folder / "variables" / "variables")
+        tf.raw_ops.SaveV2(prefix=prefix, tensor_names=names, shape_and_slices=[""] * len(names), tensors=values)
+    meta_graph.graph_def.CopyFrom(graph.graph_def(ends))
     (folder / "saved_model.pb").write_bytes(saved.SerializeToString(deterministic=True))

@@ -4,6 +4,7 @@ import numpy as np
 import polars as pl
 import tensorflow as tf
 
+from tfrec.data.prepared import map_log
 from tfrec.data.run_folder import Run
 from tfrec.errors import UserError
 from tfrec.export.session import LoadedModel, brief
@@ -15,7 +16,7 @@ _REQUESTS_AT_ONCE = 32
 
 def titles(run: Run) -> pl.DataFrame:
     """`item_id`, and `title` if the catalogue has one."""
-    items = pl.read_parquet(run.part("prepared", run.config()) / "items.parquet")
+    items = map_log(run.part("prepared", run.config())).items
     return items.select(pl.col("id").alias("item_id"), pl.col("^title$"))
 
 

@@ -80,7 +80,7 @@ class FusionHyperModel(StageHyperModel):
         return fusion_lists(self.upstream, np.array(list(self.gains.values()), np.float32))
 
     def _funnel(self, hp: HyperParameters) -> Funnel:
-        return Funnel(self.config(hp), self._encoded.funnel.inputs)
+        return Funnel(self.config(hp), self.data.bench.funnel.inputs)
 
     def build(self, hp: HyperParameters) -> Fusion:
         return self._funnel(hp).fusion
