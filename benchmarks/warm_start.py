@@ -7,7 +7,7 @@ point-in-time state.
 """
 
 import argparse
-import time
+import os
 from pathlib import Path
 
 import numpy as np
@@ -31,20 +31,25 @@ from tfrec.pipeline.served import Served
 REQUESTS, ROWS = 3000, 30_000
 
 
+def cpu_seconds() -> float:
+    """Unlike the clock, this is not moved by other work on the machine."""
+    return sum(os.times()[:4])
+
+
 def run_on(
     config: Config, rows: pl.DataFrame, folder: Path, start_from: Run | None = None
 ) -> tuple[Run, Path, list[float]]:
-    """The run, its export, and the seconds until it was trained and until it was published."""
+    """The run, its export, and the CPU seconds until it was trained and until it was published."""
     folder.mkdir(parents=True)
     rows.write_parquet(folder / "events.parquet")
     config = config.model_copy(deep=True)
     config.events.path, config.events.split = folder / "events.parquet", None
-    start = time.perf_counter()
+    start = cpu_seconds()
     with Run.open(folder / "run", create=True) as run:
         loaded = LoadedRun(run, bench=train_into(run, config, prepare_into(run, config, start_from)))
-        trained = time.perf_counter()
+        trained = cpu_seconds()
         loaded.evaluate()
-        return run, loaded.export(), [trained - start, time.perf_counter() - start]
+        return run, loaded.export(), [trained - start, cpu_seconds() - start]
 
 
 def quality(version: Path, data: Data) -> list[float]:

@@ -1,5 +1,6 @@
 """One small shop, trained and exported once for all the tests that read it."""
 
+import gc
 import subprocess
 import sys
 from pathlib import Path
@@ -28,6 +29,10 @@ def pytest_collection_modifyitems(items):
     sharing = {item.path for item in items if "shop_run" in item.fixturenames}
     for item in items:
         item.add_marker(pytest.mark.xdist_group("shop" if item.path in sharing else item.path.stem))
+
+
+def pytest_sessionfinish():
+    gc.freeze()  # Or Python would spend a minute at exit collecting TensorFlow's graphs.
 
 
 @pytest.fixture(scope="session")

@@ -1,5 +1,6 @@
 """The command's entry point. Commands import what they need when they run, so `--help` is quick."""
 
+import gc
 import sys
 
 import typer
@@ -32,3 +33,5 @@ def main() -> None:
     except HeldBack as held:
         print(f"Not published. {held} To publish it anyway: tfrec export RUN --force", file=sys.stderr)
         sys.exit(1)
+    finally:
+        gc.freeze()  # Or Python would spend seconds at exit collecting TensorFlow's graphs.
