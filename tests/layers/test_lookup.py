@@ -5,6 +5,7 @@ import tensorflow as tf
 from tfrec.layers.folding import units
 from tfrec.layers.lookup import Lookup, StringLookup
 from tfrec.layers.phrases import PhraseMatcher
+from tfrec.layers.tensors import aligned_empty, frozen, take
 
 
 def test_keys_map_to_their_positions_and_others_to_zero():
@@ -28,3 +29,13 @@ def test_phrases_are_found_whole_in_order_and_however_written():
 
     assert values(matcher.everywhere(text)) == [[3, 1, 2, 4], [2, 3], []]
     assert values(matcher.longest(text)) == [[1, 4], [2, 3], []]
+
+
+def test_a_large_table_is_shared_with_numpy_and_outlives_its_array():
+    whole = aligned_empty((2**22 + 1,), np.float32)
+    whole[:] = np.arange(len(whole))
+    shared, copied = frozen(whole), frozen(whole[1:])
+    whole[:2] = -1
+    del whole
+    assert take(shared, [0, 5]).numpy().tolist() == [-1, 5]
+    assert take(copied, [0, 5]).numpy().tolist() == [1, 6]

@@ -12,7 +12,7 @@ from tfrec.index.words import WordIndex
 from tfrec.layers.base import Tensors
 from tfrec.layers.field_encoder import FieldEncoder, signed_log
 from tfrec.layers.lookup import StringLookup, string_tensor
-from tfrec.layers.tensors import CHUNK, chunked, flatten_nonzero, frozen, spans, stack_padded, take
+from tfrec.layers.tensors import CHUNK, aligned_empty, chunked, flatten_nonzero, frozen, spans, stack_padded, take
 from tfrec.layers.tokenizer import ITEM_CHARACTERS, TITLE_CHARACTERS, Tokenizer
 
 
@@ -97,7 +97,7 @@ class Catalogue:
             chunks = run(tf.range(self.table.height))
             first = next(chunks)
             # Filled in place, since joining the chunks would need the memory twice.
-            whole = np.empty((self.table.height, *first.shape[1:]), first.dtype)
+            whole = aligned_empty((self.table.height, *first.shape[1:]), first.dtype)
             for at, chunk in enumerate(itertools.chain([first], chunks)):
                 whole[at * CHUNK : (at + 1) * CHUNK] = chunk
             return whole

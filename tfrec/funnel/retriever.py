@@ -8,7 +8,7 @@ from tfrec.funnel.key_terms import KeyTerms
 from tfrec.funnel.narrowing import Narrowing
 from tfrec.index.vectors import ExactIndex, VectorIndex, inner_products, top_rows
 from tfrec.layers.base import MASKED, Tensors
-from tfrec.layers.tensors import contains, frozen, gather_each, pad_to, take, unflatten
+from tfrec.layers.tensors import as_tensor, contains, frozen, gather_each, pad_to, take, unflatten
 from tfrec.models.mgdspr import MGDSPR
 
 
@@ -28,7 +28,7 @@ class Retriever:
 
     def refresh(self) -> None:
         """Recomputes the item vectors after training has moved the weights."""
-        self.vectors.assign(self._all_vectors(), read_value=False)
+        self.vectors.assign(as_tensor(self._all_vectors()), read_value=False)
 
     def past(self, request: Tensors) -> Tensors:
         """The history in the form that the user tower takes."""

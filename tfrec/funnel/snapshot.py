@@ -17,7 +17,7 @@ from tfrec.funnel.inputs import Inputs
 from tfrec.layers.base import Tensors
 from tfrec.layers.field_encoder import FieldEncoder
 from tfrec.layers.lookup import StringLookup, string_tensor
-from tfrec.layers.tensors import as_float, frozen, join, take
+from tfrec.layers.tensors import aligned_empty, as_float, frozen, join, take
 
 # The age of a key without events: it stays below `NEVER` however much time is added.
 _NEVER_STAYS = -1e30
@@ -29,7 +29,7 @@ class _Counters:
     def __init__(self, statistic: Statistic, counters: Counters, time: int, numbers: int) -> None:
         """A key of one part is a number below `numbers`."""
         self.statistic = statistic
-        readings = np.empty((len(counters.last), counters.sums[0].size + 1), np.float32)
+        readings = aligned_empty((len(counters.last), counters.sums[0].size + 1), np.float32)
         readings[:, :-1] = counters.sums.reshape(len(readings), -1)
         readings[1:, -1], readings[0, -1] = (time - counters.last[1:]) / 1000, _NEVER_STAYS
         self._readings, self._rows = frozen(readings), None

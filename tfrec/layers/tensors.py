@@ -1,5 +1,6 @@
 """Small tensor routines. They use raw ops where the ragged API would add checks to every request."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -9,15 +10,33 @@ import tensorflow as tf
 from tfrec.layers.base import MASKED
 
 CHUNK = 4096
+_ALIGNMENT, _LARGE_BYTES = 64, 2**24
 
 
 def as_float(values: tf.Tensor) -> tf.Tensor:
     return tf.cast(values, tf.float32)
 
 
+def aligned_empty(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
+    """An array that `as_tensor` need not copy."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    spare = np.empty(size + _ALIGNMENT, np.uint8)
+    return spare[-spare.ctypes.data % _ALIGNMENT :][:size].view(dtype).reshape(shape)
+
+
+def as_tensor(values: Any) -> Any:
+    """Keeps a large array in NumPy's memory, which is given back when freed. TensorFlow's never is."""
+    if not isinstance(values, np.ndarray) or values.nbytes < _LARGE_BYTES or values.dtype.kind not in "if":
+        return values
+    if values.ctypes.data % _ALIGNMENT or not (values.flags.c_contiguous and values.flags.writeable):
+        values, given = aligned_empty(values.shape, values.dtype), values
+        values[...] = given
+    return tf.experimental.dlpack.from_dlpack(values.__dlpack__())
+
+
 def frozen(values: Any) -> tf.Variable:
     """Data that an export stores beside the graph, and so outside the graph's 2 GB limit."""
-    return tf.Variable(values, trainable=False)
+    return tf.Variable(as_tensor(values), trainable=False)
 
 
 def take(table: tf.Variable, rows: tf.Tensor) -> tf.Tensor:
