@@ -5,6 +5,7 @@ import numpy as np
 from tfrec.funnel.funnel import Funnel
 from tfrec.layers.base import MASKED, Tensors
 from tfrec.pipeline.calibrate import calibrate
+from tfrec.pipeline.examples import specs
 from tfrec.pipeline.shown_rows import ToInputs, adapt, label_score, labelled_batches
 from tfrec.pipeline.train_ranker import encoded, fit_on_batches
 from tfrec.pipeline.workbench import Workbench
@@ -46,6 +47,10 @@ def distil_preranker(bench: Workbench) -> None:
         (each.state, each.candidates, outputs) for each, outputs in zip(bench.held_out, bench.teacher, strict=True)
     ]
     batches = encoded(to_inputs, {*model.INPUTS, "log_weight"}.__contains__)(lists)
+    if bench.keeps_small_models:
+        # Only a model that has been built is saved whole.
+        model.build_for(specs(batches[0][0]))
+        return
     checked = batches[::_CHECKED_EVERY]
     trained = [batch for at, batch in enumerate(batches) if at % _CHECKED_EVERY] or checked
     if not bench.fitter.warm:

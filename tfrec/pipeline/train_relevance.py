@@ -29,7 +29,7 @@ def _fit(bench: Workbench, inputs: Arrays, targets: np.ndarray) -> Curve:
     if not bench.fitter.warm:
         model.adapt(of(np.arange(0, len(targets), math.ceil(len(targets) / _ADAPTED_ON)))[0])
     checked, trained = np.split(useful, [math.ceil(_HELD_OUT * len(useful))])
-    if len(trained) < _FEWEST_REQUESTS:
+    if len(trained) < _FEWEST_REQUESTS or bench.keeps_small_models:
         return []
     batches = Batches(Shuffle(len(trained), _BATCH, seed), lambda places, _: of(trained[places]), lambda *batch: batch)
     loss = traced(lambda batch, wanted: model.batch_loss(batch, wanted, model(batch), None))

@@ -18,6 +18,7 @@ from tfrec.pipeline.retrieved_lists import Lists, sample_lists
 from tfrec.pipeline.trained import Trained
 
 _HELD_OUT_PAIRS, _TRAINING_PAIRS = 800_000, 400_000
+_FEWEST_TO_REFIT = 2000
 _SHORTEST_LIST, _LONGEST_LIST = 16, 128
 
 
@@ -53,6 +54,11 @@ class Workbench:
     def held_out(self) -> list[Lists]:
         """What retrieval returns for requests that it has not trained on."""
         return self._lists(VALID, "Retrieving for held-out requests", _HELD_OUT_PAIRS)
+
+    @property
+    def keeps_small_models(self) -> bool:
+        """In a warm start with few held-out requests, the models that learn from those would only pick up noise."""
+        return self.fitter.warm and sum(len(lists.targets) for lists in self.held_out) < _FEWEST_TO_REFIT
 
     @cached_property
     def retrieved(self) -> list[Lists]:
