@@ -9,11 +9,12 @@ import numpy as np
 
 from tfrec.data.log import PAST
 from tfrec.data.requests import Requests
+from tfrec.features.schema import HISTORY_KEPT
 from tfrec.features.statistics import MS_PER_DAY
 from tfrec.funnel.funnel import Funnel
 from tfrec.layers.base import MASKED, Tensors
 from tfrec.pipeline import metrics
-from tfrec.pipeline.examples import Arrays, Examples, traced
+from tfrec.pipeline.examples import Arrays, Examples, in_batches, traced
 from tfrec.pipeline.progress import step
 
 _REQUESTS_AT_ONCE = 64
@@ -45,8 +46,13 @@ def _chances(retrieved: int, kept: int) -> np.ndarray:
     return chances
 
 
-def sample_lists(title: str, funnel: Funnel, examples: Examples, requests: Requests, size: int) -> list[Lists]:
-    """`size` candidates of each request: its retrieved positives, and a sample of the rest that favours the top."""
+def sample_lists(
+    title: str, funnel: Funnel, examples: Examples, requests: Requests, size: int, *, with_statistics: bool
+) -> list[Lists]:
+    """`size` candidates of each request: its retrieved positives, and a sample of the rest that favours the top.
+
+    Statistics need a replay of the log. Without them, the candidates have zeros in their place.
+    """
     retriever, rng = funnel.retriever, np.random.default_rng(funnel.config.seed)
     assert retriever
 
@@ -60,8 +66,14 @@ def sample_lists(title: str, funnel: Funnel, examples: Examples, requests: Reque
     published = (
         items["published"].fill_null(0).to_numpy() if "published" in items and examples.schema.has_time else None
     )
+    unread = (
+        (places, examples.state(requests.rows[places], times[places], HISTORY_KEPT), None)
+        for places in in_batches(np.arange(len(requests)), _REQUESTS_AT_ONCE)
+    )
+    batches = examples.replayed(requests.rows, times, _REQUESTS_AT_ONCE) if with_statistics else unread
+    width = examples.schema.statistics_width(per_candidate=True)
     with step(title, len(requests)) as progress:
-        for places, state, partition in examples.replayed(requests.rows, times, _REQUESTS_AT_ONCE):
+        for places, state, partition in batches:
             found, rows = run(state), requests.rows[places]
             real, targets = found["real"], metrics.hits(found["rows"], requests.wanted[places])
             if published is not None:
@@ -70,7 +82,11 @@ def sample_lists(title: str, funnel: Funnel, examples: Examples, requests: Reque
             columns = np.sort(np.argpartition(priority, min(size, retriever.k) - 1, axis=1)[:, :size], axis=1)
             found |= {"real": real, "log_weight": np.where(real, -np.log(chances), MASKED).astype(np.float32)}
             candidates = {name: np.take_along_axis(values, columns, axis=1) for name, values in found.items()}
-            candidates["statistics"] = partition.read(rows, times[places], candidates["rows"])
+            candidates["statistics"] = (
+                partition.read(rows, times[places], candidates["rows"])
+                if partition
+                else np.broadcast_to(np.float32(0), (*columns.shape, width))
+            )
             lists.append(Lists(state, candidates, np.take_along_axis(targets, columns, axis=1).astype(np.float32)))
             progress.advance(len(places))
     return lists

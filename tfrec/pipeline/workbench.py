@@ -48,7 +48,9 @@ class Workbench:
         if not len(requests):
             raise UserError(f"Ranking after retrieval needs {SPLITS[split]} rows that are positives of the first task.")
         size = int(np.clip(pairs // len(requests), _SHORTEST_LIST, _LONGEST_LIST))
-        return sample_lists(title, self.funnel, self.examples, requests, size)
+        # With tasks, only the matcher learns from training lists, and it reads no statistics.
+        counted = split == VALID or not self.prepared.schema.labelled
+        return sample_lists(title, self.funnel, self.examples, requests, size, with_statistics=counted)
 
     @cached_property
     def held_out(self) -> list[Lists]:
