@@ -1,7 +1,7 @@
 """One graph for all signatures, with no function calls and no node twice.
 
 TensorFlow takes time by the node to save, load and optimise a graph, and optimises every function again on its first
-call. A traced function is half constants and repeats much of the rest, so this graph is a third of the size.
+call. A traced function is half constants and repeats much of the rest, so this graph is far smaller.
 """
 
 from collections.abc import Callable, Sequence
@@ -112,7 +112,7 @@ class FlatGraph:
 
     def _simpler(self, node: node_def_pb2.NodeDef, inputs: list[str], traced: tf.Graph) -> str | None:
         """A tensor equal to the node's output that takes less work, if there is one."""
-        if node.op in ("ReadVariableOp", "ResourceGather") and not (node.op[-1] == "r" and node.attr["batch_dims"].i):
+        if node.op == "ReadVariableOp" or (node.op == "ResourceGather" and not node.attr["batch_dims"].i):
             variable = self.variables[inputs[0].partition(":")[0]]
             if variable.shape.num_elements() > _MOST_CONSTANT_VALUES:
                 return None
@@ -128,10 +128,8 @@ class FlatGraph:
     def _simpler_slice(self, op: tf.Operation, source: str) -> str | None:
         """One unpacking gives all of a shape's sizes, and `x[:, None]` only changes a shape."""
         values, begin = op.inputs[0], tf.get_static_value(op.inputs[1])
-        kind, masks = (
-            attribute(type=values.dtype.as_datatype_enum),
-            {name: op.get_attr(f"{name}_mask") for name in _MASKS},
-        )
+        kind = attribute(type=values.dtype.as_datatype_enum)
+        masks = {name: op.get_attr(f"{name}_mask") for name in _MASKS}
         if begin is None or values.shape.rank is None:
             return None
         if values.op.type == "Shape" and values.shape[0] and op.outputs[0].shape.rank == 0:

@@ -59,7 +59,7 @@ class _Layouts:
 
 class LocalModels:
     def __init__(self, base: Path, name: str) -> None:
-        # The other signatures would each take a second or two to prepare, and may never be called.
+        # The other signatures would each take time to prepare, and may never be called.
         self._manager, self._layouts = VersionManager(base, name, warm=LIVE_SIGNATURES), _Layouts()
         self._manager.start()
 

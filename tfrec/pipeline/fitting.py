@@ -26,7 +26,7 @@ Score = Callable[[], float]
 
 
 class _Rounds(keras.callbacks.Callback):
-    """Scores `local` after each round, notes the best weights, stops when that stalls, and keeps a checkpoint."""
+    """Scores the model after each round, notes the best weights, stops when that stalls, and keeps a checkpoint."""
 
     def __init__(self, fit: "_Fit", progress: Progress, epochs_per_round: float, bar: Step) -> None:
         super().__init__()
