@@ -27,6 +27,12 @@ def test_unknown_keys_and_the_moment_of_a_first_event_read_as_never():
     np.testing.assert_allclose(readings, [[0, 0, -1], [0, 0, -1], [0, 0, -1], [1, 1, 0.001]])
 
 
+def test_facts_with_the_key_0_do_not_count():
+    ledger = ledger_of([0, 7, 0], START + np.arange(3), [[1]] * 3)
+    assert ledger.keys.tolist() == [7]
+    assert ledger.read(np.array([0]), np.array([START + HOUR])).tolist() == [[0, 0, -1]]
+
+
 def test_a_busy_key_leaves_nothing_to_the_next():
     busy = 50_000
     ledger = ledger_of([1] * busy + [2], [START] * (busy + 1), [[1]] * busy + [[0]])

@@ -1,7 +1,5 @@
 """Sorting and grouping of long columns, in less time and memory than general joins and windows need."""
 
-from collections.abc import Iterable
-from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -30,27 +28,25 @@ def stable_order(*columns: np.ndarray) -> np.ndarray:
     return np.arange(count) if order is None else order
 
 
-def run_starts(column: np.ndarray) -> np.ndarray:
-    """Whether each value differs from the one before."""
-    starts = np.ones(len(column), bool)
-    np.not_equal(column[1:], column[:-1], out=starts[1:])
+def run_starts(first: np.ndarray, *others: np.ndarray) -> np.ndarray:
+    """Whether each row differs from the one before, in any of the columns."""
+    starts = np.ones(len(first), bool)
+    np.not_equal(first[1:], first[:-1], out=starts[1:])
+    for column in others:
+        starts[1:] |= column[1:] != column[:-1]
     return starts
 
 
 def group_minimum(values: np.ndarray, *keys: np.ndarray) -> np.ndarray:
     """For each row, the least value among the rows with the same keys."""
     # The rows of a request are usually next to each other, so only one of each run is sorted.
-    runs = _changes(keys)
+    runs = np.flatnonzero(run_starts(*keys))
     values, sizes = np.minimum.reduceat(values, runs), np.diff(runs, append=len(values))
     order = stable_order(*(key[runs] for key in keys))
     runs = runs[order]
-    starts = _changes(key[runs] for key in keys)
+    starts = np.flatnonzero(run_starts(*(key[runs] for key in keys)))
     values[order] = np.repeat(np.minimum.reduceat(values[order], starts), np.diff(starts, append=len(order)))
     return np.repeat(values, sizes)
-
-
-def _changes(columns: Iterable[np.ndarray]) -> np.ndarray:
-    return np.flatnonzero(reduce(np.logical_or, map(run_starts, columns)))
 
 
 def encode(column: pl.Series) -> tuple[np.ndarray, pl.Series]:
@@ -63,10 +59,17 @@ def encode(column: pl.Series) -> tuple[np.ndarray, pl.Series]:
 
 def take_rows(table: np.ndarray, rows: np.ndarray) -> np.ndarray:
     """`table[rows]`, which is slower for short rows."""
-    return np.take(table, rows, axis=0)
+    return table.take(rows, axis=0)
+
+
+def as_records(table: np.ndarray) -> np.ndarray:
+    """A view in which each row is one value, which NumPy copies far faster than a short row."""
+    return table.view(np.dtype((np.void, table.shape[-1] * table.itemsize)))
 
 
 def put_rows(table: np.ndarray, rows: np.ndarray, values: np.ndarray) -> None:
-    """`table[rows] = values` for contiguous matrices of one type, with one copy a row."""
-    whole_row = np.dtype((np.void, table.shape[1] * table.itemsize))
-    table.view(whole_row).put(rows, values.view(whole_row))
+    """`table[rows] = values` for contiguous vectors or matrices of one type."""
+    if table.ndim == 1:
+        table[rows] = values
+    else:
+        as_records(table).put(rows, as_records(values))

@@ -1,9 +1,14 @@
-"""One statistic over some of the log's facts, readable as of any time."""
+"""One statistic over some of the log's facts, readable as of any time.
+
+This is the inner loop of a preparation. `take` is faster than indexing, and each call has a price beyond its work,
+because threads hand each other the interpreter's lock at every one.
+"""
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from tfrec.data.counters import NO_TIME, Counters, State
-from tfrec.data.grouping import run_starts, stable_order, take_rows
+from tfrec.data.grouping import as_records, put_rows, run_starts, stable_order, take_rows
 from tfrec.data.timeline import find, last_before
 from tfrec.features.statistics import MS_PER_HOUR, NEVER, Statistic
 
@@ -14,69 +19,80 @@ _FORGOTTEN = 80
 
 
 def _accumulate(amounts: np.ndarray, decay: np.ndarray) -> None:
-    """`amounts[:, i] += decay[i] * amounts[:, i - 1]` for each i in turn, without a loop over i.
+    """`amounts[..., i] += decay[..., i] * amounts[..., i - 1]` for each i in turn, without a loop over i.
 
     Neighbours are merged in pairs, which leaves the same problem at half the length.
     """
-    if not decay[1:].any():
+    if not decay[..., 1:].any():
         return
-    pairs = amounts[:, :-1:2] * decay[1::2]
-    pairs += amounts[:, 1::2]
-    _accumulate(pairs, decay[1::2] * decay[:-1:2])
-    amounts[:, 1::2] = pairs
-    pairs = pairs[:, : len(decay[2::2])]
-    pairs *= decay[2::2]
-    amounts[:, 2::2] += pairs
+    pairs = amounts[..., :-1:2] * decay[..., 1::2]
+    pairs += amounts[..., 1::2]
+    _accumulate(pairs, decay[..., 1::2] * decay[..., :-1:2])
+    amounts[..., 1::2] = pairs
+    pairs = pairs[..., : (amounts.shape[-1] - 1) // 2]
+    pairs *= decay[..., 2::2]
+    amounts[..., 2::2] += pairs
 
 
 class Ledger:
     """The running sums after each fact, on top of a state that is carried in.
 
-    Each key's facts must be given in time order. `order` groups them by key, and `keys` are the distinct ones.
-    Facts with the same key and time make one entry. Position 0 is blank, and position p + 1 is entry p.
+    Each key's facts must be given in time order, and those with the key 0 do not count. Facts with the same key and
+    time make one entry. Position 0 is blank, and position p + 1 is entry p. `keys` are the distinct ones.
     """
 
     def __init__(
         self, statistic: Statistic, carried: State | None, keys: np.ndarray, times: np.ndarray, counts: np.ndarray
     ) -> None:
         self._carried, self._shape = carried, (len(statistic.half_life_hours), counts.shape[1])
-        self.order = stable_order(keys)
-        keys, times, by_action = keys[self.order], times[self.order], take_rows(counts, self.order).T
-        self._begins_entry = run_starts(keys) | run_starts(times)
-        entries = np.flatnonzero(self._begins_entry)
-        totals = np.zeros((len(by_action), len(keys) + 1), np.int32)
-        np.cumsum(by_action, axis=1, out=totals[:, 1:])
-        by_action = np.diff(totals.take(np.append(entries, len(keys)), axis=1))
-        self._key_of, times = keys[entries], times[entries]
+        counted = np.flatnonzero(keys != 0)
+        self._order = order = counted.take(stable_order(keys.take(counted)))
+        keys, times = keys.take(order), times.take(order)
+        self._begins_entry = run_starts(keys, times)
+        entries = np.flatnonzero(np.append(self._begins_entry, True))
+        self._key_of = keys.take(entries[:-1])
+        self._last = np.append(NO_TIME, times.take(entries[:-1]))
         self._is_first = run_starts(self._key_of)
-        self._bounds = np.append(np.flatnonzero(self._is_first), len(entries))
-        starts = self._bounds[:-1]
-        self.keys = self._key_of[starts]
-        self._last = np.concatenate([[NO_TIME], times])
-        # The rows have room for the age, so that a copy of one is a reading.
-        self._table = np.zeros((len(times) + 1, statistic.width(counts.shape[1])), np.float32)
-        gaps = (self._last[:-1] - times).astype(np.float64)
-        before = carried and carried.get(self.keys)
-        for index, hours in enumerate(statistic.half_life_hours):
-            half_life, amounts = max(round(hours * MS_PER_HOUR), 1), by_action.astype(np.float64)
-            if before:
-                amounts[:, starts] += before[1][:, index].T * np.exp2((before[0] - times[starts]) / half_life)
-            exponent = gaps / half_life
-            _accumulate(amounts, np.exp2(exponent.clip(-_FORGOTTEN, 0)) * ((exponent > -_FORGOTTEN) & ~self._is_first))
-            for column, sums in enumerate(amounts, index * len(amounts)):
-                self._table[1:, column] = sums
+        self._bounds = np.flatnonzero(np.append(self._is_first, True))
+        self.keys = self._key_of.take(self._bounds[:-1])
+        # A sparse product gathers each entry's facts and adds them up in one pass. Its first row is the blank one.
+        members = csr_array((np.ones(len(order), np.int32), order, np.append(0, entries)), (len(entries), len(counts)))
+        self._sums = self._running_sums(statistic, members @ counts)
+
+    def _running_sums(self, statistic: Statistic, counts: np.ndarray) -> np.ndarray:
+        """[positions, half-lives * actions], from the counts at each position."""
+        half_lives = np.array([[[max(round(hours * MS_PER_HOUR), 1)]] for hours in statistic.half_life_hours], float)
+        # Most keys of a cross have one entry, whose sums are its counts.
+        sums = np.tile(counts.astype(np.float32), len(half_lives))
+        alone = self._is_first & np.append(self._is_first[1:], True) & (self._carried is None)
+        linked = np.flatnonzero(~alone)
+        is_first, times = self._is_first.take(linked), self._last[1:].take(linked)
+        amounts = np.empty((*self._shape, len(linked)))
+        amounts[:] = take_rows(counts[1:], linked).T
+        if self._carried:
+            last, carried = self._carried.get(self.keys)
+            amounts[..., is_first] += np.moveaxis(carried, 0, -1) * np.exp2((last - times[is_first]) / half_lives)
+        exponent = (self._last.take(linked) - times) / half_lives
+        _accumulate(amounts, np.exp2(exponent.clip(-_FORGOTTEN, 0)) * ((exponent > -_FORGOTTEN) & ~is_first))
+        by_entry = np.empty((len(linked), sums.shape[1]), np.float32)
+        # Column by column is faster than one transposing copy.
+        for column, running in enumerate(amounts.reshape(sums.shape[1], -1)):
+            by_entry[:, column] = running
+        put_rows(sums[1:], linked, by_entry)
+        return sums
 
     def _counters(self, keys: np.ndarray, positions: np.ndarray) -> Counters:
-        positions = np.concatenate([[0], positions])
-        sums = np.ascontiguousarray(take_rows(self._table, positions)[:, :-1])
-        return Counters(keys, self._last[positions], sums.reshape(-1, *self._shape))
+        positions = np.append(0, positions)
+        return Counters(keys, self._last.take(positions), take_rows(self._sums, positions).reshape(-1, *self._shape))
 
     def _readings(self, keys: np.ndarray, positions: np.ndarray, times: np.ndarray) -> np.ndarray:
-        last, readings = self._last[positions], take_rows(self._table, positions)
+        last, sums = self._last.take(positions), take_rows(self._sums, positions)
         if self._carried:
             untouched = positions == 0
-            last[untouched], sums = self._carried.get(keys[untouched])
-            readings[untouched, :-1] = sums.reshape(-1, readings.shape[-1] - 1)
+            last[untouched], carried = self._carried.get(keys[untouched])
+            sums[untouched] = carried.reshape(-1, sums.shape[-1])
+        readings = np.empty((*positions.shape, sums.shape[-1] + 1), np.float32)
+        as_records(readings[..., :-1])[...] = as_records(sums)
         readings[..., -1] = np.where(last == NO_TIME, NEVER, (times - last) / 1000)
         return readings
 
@@ -90,16 +106,24 @@ class Ledger:
         """Readings from events strictly before `times`, which broadcasts against `keys`."""
         return self._readings(keys, self._search(keys, times), times)
 
-    def read_own(self, times: np.ndarray) -> np.ndarray:
-        """A reading of each fact's own key, at a time no later than the fact. Both are arranged by `order`."""
+    def read_own(self, times: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Reads each fact's own key at a time no later than the fact. Returns facts' numbers and their readings.
+
+        Facts that have nothing before them may be left out.
+        """
         # Most often the answer is the entry before the fact's own.
-        entries = np.cumsum(self._begins_entry) - 1
-        positions = entries * ~self._is_first[entries]
-        if len(further := np.flatnonzero(self._last[positions] >= times)):
-            after = self._bounds[np.searchsorted(self._bounds, entries[further], "right") - 1]
-            found = last_before(self._last, after, positions[further], times[further])
-            positions[further] = found * (found > after)
-        return self._readings(self._key_of[entries], positions, times)
+        facts, entries = self._order, np.cumsum(self._begins_entry) - 1
+        is_later = ~self._is_first.take(entries)
+        if self._carried:
+            positions = entries * is_later
+        else:
+            later = np.flatnonzero(is_later)
+            facts, entries = facts.take(later), entries.take(later)
+            positions = entries
+        keys, times = self._key_of.take(entries), times.take(facts)
+        if len(further := np.flatnonzero(self._last.take(positions) >= times)):
+            positions[further] = self._search(keys[further], times[further])
+        return facts, self._readings(keys, positions, times)
 
     def before(self, keys: np.ndarray, time: int) -> Counters:
         """The state before a time, of those of these ascending keys that had one."""
@@ -111,12 +135,16 @@ class Ledger:
         """The state after the last fact, of the keys that have facts here."""
         return self._counters(self.keys, self._bounds[1:])
 
-    def outdated(self, time: int) -> Counters:
-        """The state before a time, of the keys that had one then and have facts from then on."""
-        later = self._last[1:] >= time
-        positions = np.flatnonzero((later[1:] > later[:-1]) & ~self._is_first[1:]) + 1
-        counters = self._counters(self._key_of[positions], positions)
+    def outdated(self, times: np.ndarray) -> list[Counters]:
+        """The state before each time, of the keys that had one then and have facts from then on."""
+        # An entry's number is the position of the one before it.
+        entries = np.flatnonzero((self._last[1:] >= times.min()) & ~self._is_first)
+        spans = (self._last.take(entries) < times[:, None]) & (self._last[1:].take(entries) >= times[:, None])
+        states = [self._counters(self._key_of.take(each), each) for each in map(entries.compress, spans)]
         if not self._carried:
-            return counters
-        keys = self._key_of[later & self._is_first]
-        return Counters.at(keys, self._carried).updated(counters)
+            return states
+        begun = self._last[1:].take(self._bounds[:-1])
+        return [
+            Counters.at(self.keys[begun >= time], self._carried).updated(state)
+            for time, state in zip(times, states, strict=True)
+        ]

@@ -64,10 +64,10 @@ class Log:
         role, table = self.described_by(name)
         if name in ("user", "item", "scene"):
             return roles[role].astype(np.int64)
-        return np.take(table[f"part/{name}"].to_numpy(), roles[role])
+        return table[f"part/{name}"].to_numpy().take(roles[role])
 
     def roles(self, rows: np.ndarray, names: Collection[str] = ROLES) -> dict[str, np.ndarray]:
-        return {role: np.take(self.column(role), rows) for role in names}
+        return {role: self.column(role).take(rows) for role in names}
 
     def described_by(self, part: str) -> tuple[str, pl.DataFrame]:
         """The events' column and the table that determine a part."""

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import reduce
 from itertools import pairwise
 
 import numpy as np
 
 from tfrec.data.counters import Counters, Overlaid, State
 from tfrec.data.facts import Facts, collect_facts
-from tfrec.data.grouping import take_rows
 from tfrec.data.history import History
 from tfrec.data.ledger import Ledger
 from tfrec.data.log import Log
@@ -21,11 +21,10 @@ from tfrec.features.statistics import Statistic
 _SMALL_PARTITION, _MANY_PARTITIONS = 250_000, 16
 
 
-def keys_of(log: Log, statistic: Statistic, roles: Mapping[str, np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
-    """Which events have a key, and those keys. Guests, empty queries and missing attributes have none."""
+def keys_of(log: Log, statistic: Statistic, roles: Mapping[str, np.ndarray]) -> np.ndarray:
+    """Each event's key. That of guests, empty queries and missing attributes is 0."""
     parts = {part: log.part(part, roles) for part in statistic.parts}
-    named = np.flatnonzero(np.logical_and.reduce([numbers > 0 for numbers in parts.values()]))
-    return named, statistic.key(parts)[named]
+    return statistic.key(parts) * reduce(np.logical_and, [numbers > 0 for numbers in parts.values()])
 
 
 class Partition:
@@ -34,11 +33,11 @@ class Partition:
     def __init__(self, log: Log, schema: Schema, facts: Facts, carried: Sequence[State], start: int, end: int) -> None:
         self.start, self.end = start, end
         self._log, self._schema = log, schema
-        self._ledgers = []
         counts, roles = facts.counts(len(schema.tasks), labelled=schema.labelled), log.roles(facts.row)
-        for statistic, state in zip(schema.statistics, carried, strict=True):
-            named, keys = keys_of(log, statistic, roles)
-            self._ledgers.append(Ledger(statistic, state, keys, facts.time[named], take_rows(counts, named)))
+        self._ledgers = [
+            Ledger(statistic, state, keys_of(log, statistic, roles), facts.time, counts)
+            for statistic, state in zip(schema.statistics, carried, strict=True)
+        ]
 
     def holds(self, times: np.ndarray) -> np.ndarray:
         return np.flatnonzero((times >= self.start) & (times < self.end))

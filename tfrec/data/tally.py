@@ -8,13 +8,15 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
+from itertools import pairwise
 
 import numpy as np
 import polars as pl
 
+from tfrec.data.arranging import Columns, arrange, blocks
 from tfrec.data.counters import Counters
 from tfrec.data.facts import Facts
-from tfrec.data.grouping import put_rows, stable_order, take_rows
+from tfrec.data.grouping import put_rows
 from tfrec.data.ledger import Ledger
 from tfrec.data.log import PAST, TEST, Log
 from tfrec.data.replay import keys_of
@@ -23,8 +25,8 @@ from tfrec.data.timeline import FOREVER, find
 from tfrec.features.schema import Schema
 from tfrec.features.statistics import NEVER, OWNER_STRIDE, Statistic
 
-# A range of about this many facts stays in the processor's cache.
-_RANGE_FACTS = 32_000
+# Larger ranges fall out of the processor's cache. With smaller ones, threads wait for each other more often.
+_RANGE_FACTS = 64_000
 _MOST_THREADS = 4
 
 
@@ -34,14 +36,21 @@ def reading_slots(log: Log) -> np.ndarray:
     return np.where(later, np.cumsum(later, dtype=np.int32) - 1, -1)
 
 
-def _blank(readings: np.ndarray) -> None:
-    readings.fill(0)
-    readings[:, -1] = NEVER
+def _blank(readings: np.ndarray, slots: np.ndarray | slice) -> None:
+    readings[slots] = 0
+    readings[slots, -1] = NEVER
+
+
+def _even_bounds(rows_by_owner: np.ndarray, rows: int) -> list[int]:
+    """Cuts the owners from 1 on into ranges of about this many rows."""
+    ends = np.cumsum(rows_by_owner)
+    cuts = np.unique(np.searchsorted(ends, np.arange(ends[0], ends[-1], rows)[1:], "right"))
+    return [1, *cuts[cuts > 1].tolist(), OWNER_STRIDE]
 
 
 @dataclass(frozen=True)
 class _Range:
-    """The facts whose keys' first part is in [low, high)."""
+    """The facts whose keys' first part is in [low, high), in time order."""
 
     low: int
     high: int
@@ -89,7 +98,7 @@ class Tally:
             ranges = self._arranged[arrangement]
             width = statistic.width(len(self._schema.actions))
             readings = self._buffer[: self._height * width].reshape(-1, width)
-            list(pool.map(_blank, np.array_split(readings, self._height // _RANGE_FACTS + 1)))
+            list(pool.map(partial(_blank, readings), blocks(self._height)))
             count = partial(self._count, statistic, carried, readings)
             # A few at a time, so that results do not pile up behind a slow disk.
             for start in range(0, len(ranges), 16 * threads):
@@ -98,58 +107,70 @@ class Tally:
         return readings[:-1]
 
     def _ranges(self, part: str, since: int, pool: ThreadPoolExecutor) -> list[_Range]:
-        log, facts, role = self._log, self._facts.between(since, FOREVER), self._log.described_by(part)[0]
-        owners = log.part(part, {role: log.column(role)[facts.row]})
-        ends = np.cumsum(np.bincount(owners, minlength=1))
-        cuts = np.unique(np.searchsorted(ends, np.arange(ends[0], ends[-1], self._range_facts)[1:], "right"))
-        bounds = [1, *cuts[cuts > 1].tolist(), OWNER_STRIDE]
-        # Within a range the facts stay in time order, so that gathering them moves through the log one way.
-        order = stable_order(np.searchsorted(bounds, np.arange(len(ends)), "right").astype(np.int32)[owners])
-        del owners
-        keyed = [statistic.parts for statistic in self._schema.statistics if statistic.parts[0] == part]
+        log, schema, facts = self._log, self._schema, self._facts.between(since, FOREVER)
+        keyed = [statistic.parts for statistic in schema.statistics if statistic.parts[0] == part]
         roles = {log.described_by(each)[0] for parts in keyed for each in parts}
+        role, table = log.described_by(part)
+        owners = log.part(part, {role: np.arange(table.height)})
+        bounds = _even_bounds(
+            np.bincount(owners, np.bincount(log.column(role), minlength=len(owners))), self._range_facts
+        )
+        # Facts without an owner make up group 0.
+        group = np.searchsorted(bounds, owners, "right").astype(np.int32)
 
-        def gather(low: int, high: int) -> _Range:
-            own = facts[order[ends[low - 1] : ends[min(high, len(ends)) - 1]]]
-            rows, counts = own.row.astype(np.intp), own.counts(len(self._schema.tasks), labelled=self._schema.labelled)
-            as_of, split = (log.column(name)[rows] for name in ("as_of", "split"))
-            slots = np.where(own.shown, self._slots[rows], -1)
-            return _Range(low, high, log.roles(rows, roles), own.time, counts, as_of, split == TEST, slots)
+        def groups_of(some: slice) -> np.ndarray:
+            return group.take(log.column(role).take(facts.row[some]))
 
-        return list(pool.map(gather, bounds[:-1], bounds[1:]))
+        def columns_of(some: slice) -> Columns:
+            own = facts[some]
+            rows = own.row.astype(np.intp)
+            return log.roles(rows, roles) | {
+                "time": own.time,
+                "counts": own.counts(len(schema.tasks), labelled=schema.labelled),
+                # Nobody wants a late label's reading, and that of its own time takes no search.
+                "as_of": np.where(own.shown, log.column("as_of").take(rows), own.time),
+                "in_test": log.column("split").take(rows) == TEST,
+                "slots": np.where(own.shown, self._slots.take(rows), -1),
+            }
+
+        groups = arrange(len(facts), len(bounds), groups_of, columns_of, pool)[1:]
+        return [
+            _Range(low, high, {role: columns.pop(role) for role in roles}, **columns)
+            for (low, high), columns in zip(pairwise(bounds), groups, strict=True)
+        ]
 
     def _count(self, statistic: Statistic, carried: Counters | None, readings: np.ndarray, part: _Range) -> States:
         if carried:
             scale = OWNER_STRIDE if len(statistic.parts) > 1 else 1
             carried = carried.take(np.arange(*np.searchsorted(carried.keys, [part.low * scale, part.high * scale])))
-        named, keys = keys_of(self._log, statistic, part.roles)
 
-        def ledger_of(places: np.ndarray, keys: np.ndarray) -> Ledger:
-            ledger = Ledger(statistic, carried, keys, part.time[places], take_rows(part.counts, places))
-            places = places[ledger.order]
-            put_rows(readings, part.slots[places], ledger.read_own(part.as_of[places]))
+        def ledger_of(keys: np.ndarray) -> Ledger:
+            ledger = Ledger(statistic, carried, keys, part.time, part.counts)
+            facts, found = ledger.read_own(part.as_of)
+            put_rows(readings, part.slots.take(facts), found)
             return ledger
 
-        ledger = ledger_of(named, keys)
+        keys = keys_of(self._log, statistic, part.roles)
+        ledger = ledger_of(keys)
         # Other rows must not see test rows. Only keys with an early test fact need counting again without them.
-        early = (part.in_test & (part.time < self._end_without_test))[named]
-        exposed, without_test = np.unique(keys[early]), None
+        early = slice(np.searchsorted(part.time, self._end_without_test))
+        exposed, without_test = np.setdiff1d(keys[early][part.in_test[early]], 0), None
         if len(exposed):
-            again = np.flatnonzero(find(exposed, keys)[1] & ~part.in_test[named])
-            without_test = ledger_of(named[again], keys[again])
+            again = find(exposed, keys)[1] & ~part.in_test
+            _blank(readings, part.slots[again])
+            without_test = ledger_of(keys * again)
         return self._states(ledger, carried, exposed, without_test)
 
     def _states(self, ledger: Ledger, carried: Counters | None, exposed: np.ndarray, other: Ledger | None) -> States:
-        closed = ledger.close()
-        unchanged, earlier = np.zeros(len(closed.keys), np.uint8), []
+        closed, times = ledger.close(), np.array([each.time for each in self._checkpoints])
+        unchanged, earlier = np.zeros(len(closed.keys), np.uint8), ledger.outdated(times)
         for bit, (time, with_test) in enumerate(self._checkpoints):
-            same, counters = closed.last[1:] < time, ledger.outdated(time)
+            same = closed.last[1:] < time
             if other and not with_test:
                 same[np.searchsorted(closed.keys, exposed)] = False
-                counters = counters.take(np.flatnonzero(~find(exposed, counters.keys)[1]))
-                counters = counters.updated(other.before(exposed, time))
-            unchanged |= same.view(np.uint8) << bit
-            earlier.append(counters)
+                unexposed = earlier[bit].take(np.flatnonzero(~find(exposed, earlier[bit].keys)[1]))
+                earlier[bit] = unexposed.updated(other.before(exposed, time))
+            unchanged |= same.view(np.uint8) * (1 << bit)
         if not carried:
             return States(closed, unchanged, earlier)
         final = carried.updated(closed)
