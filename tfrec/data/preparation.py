@@ -10,7 +10,7 @@ from tfrec.data.fitting import fit_schema
 from tfrec.data.log import Log
 from tfrec.data.numbering import number_log
 from tfrec.data.prepared import LOG_TABLES, Prepared, map_log, statistic_path
-from tfrec.data.states import States
+from tfrec.data.states import append_states
 from tfrec.data.storage import append_array, write_frame
 from tfrec.data.summary import Moments, Summary, data_settings, find_moments
 from tfrec.data.tables import Frames, read_tables
@@ -76,6 +76,6 @@ def _write_statistics(
     tally = Tally(log, schema, facts, moments.checkpoints, moments.end_without_test, config.features.partition_rows)
     # Statistics whose keys begin alike share one arrangement of the facts.
     for statistic in sorted(schema.statistics, key=lambda each: each.parts):
-        keep = partial(States.append_to, folder=statistic_path(folder, "counters", statistic))
+        keep = partial(append_states, statistic_path(folder, "counters", statistic))
         start = warm.carried(statistic, log) if warm else None
         append_array(statistic_path(folder, "readings", statistic), tally.run(statistic, keep, *(start or ())))

@@ -13,6 +13,7 @@ from tfrec.data.forgetting import is_deleted, vocabularies_without, without_user
 from tfrec.data.log import PAST, Log, moves, new_numbers
 from tfrec.data.numbering import with_parts
 from tfrec.data.prepared import LOG_TABLES, Prepared, statistic_path
+from tfrec.data.states import append_states
 from tfrec.data.storage import append_array, link, scan_rows, write_frame
 from tfrec.data.tables import Frames, read_catalogue
 from tfrec.data.tables.wording import count_of
@@ -107,4 +108,4 @@ def _carry_counters(earlier: Prepared, log: Log, folder: Path) -> None:
         if moved.isdisjoint(statistic.parts):
             link(statistic_path(earlier.folder, "counters", statistic), target)
         else:
-            states.renumbered(statistic, numbers).append_to(target)
+            append_states(target, [states.renumbered(statistic, numbers)])

@@ -1,6 +1,6 @@
 """Counters on disk: the final ones in full, and those of a few earlier moments as differences from them."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -43,15 +43,6 @@ class States:
 
         return cls(counters("final"), map_array(folder / "unchanged", np.uint8), [*map(counters, range(checkpoints))])
 
-    def append_to(self, folder: Path) -> None:
-        """These keys must be above those that the folder has."""
-        blank_rows_written = int(folder.exists())
-        append_array(folder / "unchanged", self.unchanged)
-        for name, counters in [("final", self.final), *enumerate(self.earlier)]:
-            append_array(folder / f"{name}.keys", counters.keys)
-            append_array(folder / f"{name}.last", counters.last[blank_rows_written:])
-            append_array(folder / f"{name}.sums", counters.sums[blank_rows_written:])
-
     def view(self, checkpoint: int) -> State:
         """For look-ups. Nothing is loaded."""
         return Overlaid(self.earlier[checkpoint], _Unchanged(self, checkpoint))
@@ -70,6 +61,19 @@ class States:
         places, keys = _renumbering(self.final.keys, statistic, numbers)
         earlier = [renumbered(counters, statistic, numbers) for counters in self.earlier]
         return States(self.final.take(places, keys), self.unchanged[places], earlier)
+
+
+def append_states(folder: Path, pieces: Sequence[States]) -> None:
+    """Each piece's keys must be above those of the one before, and those that the folder has."""
+    # The blank row is written once.
+    starts = [int(folder.exists()), *[1] * (len(pieces) - 1)]
+    append_array(folder / "unchanged", *(each.unchanged for each in pieces))
+    for number, name in enumerate(["final", *range(len(pieces[0].earlier))]):
+        counters = [(each.final, *each.earlier)[number] for each in pieces]
+        append_array(folder / f"{name}.keys", *(each.keys for each in counters))
+        for part in ("last", "sums"):
+            rows = (getattr(each, part)[start:] for each, start in zip(counters, starts, strict=True))
+            append_array(folder / f"{name}.{part}", *rows)
 
 
 @dataclass(frozen=True)

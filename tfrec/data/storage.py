@@ -48,11 +48,11 @@ def scan_rows(path: Path, rows: np.ndarray) -> pl.LazyFrame:
     return scan.with_row_index("\0place").filter(keep).drop("\0place")
 
 
-def append_array(path: Path, array: np.ndarray) -> None:
+def append_array(path: Path, *arrays: np.ndarray) -> None:
     """The file has no header, so it can be written in pieces."""
     path.parent.mkdir(parents=True, exist_ok=True)
     with path.open("ab") as file:
-        file.write(np.ascontiguousarray(array).data)
+        file.writelines(np.ascontiguousarray(array).data for array in arrays)
 
 
 def map_array(path: Path, dtype: DTypeLike, *row_shape: int) -> np.ndarray:

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
-from itertools import pairwise
+from itertools import chain, pairwise
 
 import numpy as np
 import polars as pl
@@ -27,7 +27,7 @@ from tfrec.features.statistics import NEVER, OWNER_STRIDE, Statistic
 
 # Larger ranges fall out of the processor's cache. With smaller ones, threads wait for each other more often.
 _RANGE_FACTS = 64_000
-_MOST_THREADS = 4
+_RANGES_AT_ONCE, _MOST_THREADS = 16, 4
 
 
 def reading_slots(log: Log) -> np.ndarray:
@@ -82,13 +82,13 @@ class Tally:
     def run(
         self,
         statistic: Statistic,
-        keep: Callable[[States], None],
+        keep: Callable[[list[States]], None],
         carried: Counters | None = None,
         since: int = -FOREVER,
     ) -> np.ndarray:
         """The readings by slot, which the next run overwrites.
 
-        `keep` gets the states range by range, and `carried` is the state at `since`.
+        `keep` gets the states of a few ranges at a time, in order, and `carried` is the state at `since`.
         """
         threads = min(pl.thread_pool_size(), _MOST_THREADS)
         with ThreadPoolExecutor(threads) as pool:
@@ -100,10 +100,12 @@ class Tally:
             readings = self._buffer[: self._height * width].reshape(-1, width)
             list(pool.map(partial(_blank, readings), blocks(self._height)))
             count = partial(self._count, statistic, carried, readings)
-            # A few at a time, so that results do not pile up behind a slow disk.
-            for start in range(0, len(ranges), 16 * threads):
-                for states in pool.map(count, ranges[start : start + 16 * threads]):
-                    keep(states)
+            # One batch is counted while the last is kept, and no more pile up behind a slow disk.
+            batches = (
+                pool.map(count, ranges[at : at + _RANGES_AT_ONCE]) for at in range(0, len(ranges), _RANGES_AT_ONCE)
+            )
+            for counted, _ in pairwise(chain(batches, [()])):
+                keep(list(counted))
         return readings[:-1]
 
     def _ranges(self, part: str, since: int, pool: ThreadPoolExecutor) -> list[_Range]:
