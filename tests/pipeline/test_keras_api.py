@@ -118,6 +118,24 @@ def test_the_manuals_examples_run(tmp_path, monkeypatch):
     assert len(names["p"]["p_click"]) == names["data"].rows("test").height
 
 
+def test_a_user_deleted_after_the_log_was_prepared_is_not_exported(tmp_path):
+    events = simulate_shop(users=60, items=150, requests=500).events
+    gone, stays = events.filter(click=1)["user_id"].drop_nulls().value_counts(sort=True)["user_id"][:2]
+    config = {
+        "events": {"item": "item_id", "user": "user_id", "time": "time"},
+        "users": {"deleted": tmp_path / "deleted.txt"},
+        "tasks": {"click": {"column": "click"}},
+    }
+    data = tfrec.Data(config, events=events)
+    funnel = data.funnel(data.model(tfrec.SharedBottom))
+    (tmp_path / "deleted.txt").write_text(gone)
+    with LoadedModel(funnel.export(tmp_path / "serving")) as served:
+        asked = {"user_id": ["", gone, stays], "item_id": [events["item_id"][:5].to_list()] * 3}
+        guest, forgotten, known = served.run("rank", asked)["score"]
+    np.testing.assert_allclose(forgotten, guest, rtol=1e-6)
+    assert not np.allclose(known, guest)
+
+
 def test_the_keras_example_runs(tmp_path):
     example = runpy.run_path(str(ROOT / "training/keras_funnel.py"))
     funnel = example["train"](requests=500, epochs=1).evaluate()["funnel"]

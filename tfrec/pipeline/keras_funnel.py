@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from tfrec.config import parse_config
+from tfrec.data.deleted import deleted_users
 from tfrec.data.log import SPLITS
 from tfrec.errors import UserError
 from tfrec.export.saved_model import export_funnel
@@ -68,5 +69,7 @@ class TrainedFunnel:
     def export(self, base: Path | str) -> Path:
         """Publishes a verified SavedModel as the next version under this model base path, and returns its folder."""
         funnel, prepared = self._funnel, self._examples.prepared
-        snapshot = Snapshot(prepared, funnel.inputs, funnel.config, with_test=True)
+        # The list may have grown since the log was prepared.
+        deleted = deleted_users(prepared.folder, funnel.config)
+        snapshot = Snapshot(prepared, funnel.inputs, funnel.config, deleted, with_test=True)
         return export_funnel(funnel, snapshot, self._index, Path(base))
