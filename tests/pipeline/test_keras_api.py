@@ -92,6 +92,7 @@ def test_a_dataset_gives_what_a_frame_does(data, batch):
         (lambda data: data.model(keras.Sequential), "Expected MGDSPR"),
         (lambda data: data.rows("validation"), "train, valid, test"),
         (lambda data: data.batches(None, sample_weight="plan"), "sample_weight must"),
+        (lambda data: data.batches(None, sample_weight="height"), "sample_weight must"),
         (lambda data: data.funnel(), "at least one model"),
         (lambda data: tfrec.Data(CONFIG, events=TABLE.drop("age")), "'age'"),
     ],

@@ -106,6 +106,12 @@ class Prepared:
         distinct, places = np.unique(rows, return_inverse=True)
         return scan_rows(self.folder / "source.parquet", distinct).collect(engine="streaming")[places]
 
+    def source_column(self, name: str) -> pl.Series | None:
+        """One of the user's own columns for every event row, if there is such a column."""
+        scan = pl.scan_parquet(self.folder / "source.parquet", glob=False)
+        names = scan.collect_schema().names()
+        return scan.select(pl.nth(names.index(name))).collect().to_series() if name in names else None
+
 
 def _digest(text: str) -> str:
     return hashlib.sha256(text.encode()).hexdigest()

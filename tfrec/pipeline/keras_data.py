@@ -139,8 +139,6 @@ class Data:
     def _training_batches(self, model: Model, weights: np.ndarray | None = None) -> Batches:
         if isinstance(model, MGDSPR):
             return self._retrieval(model, TRAIN).batches(weights)
-        if not self.schema.labelled:
-            raise UserError("Without tasks this model learns from retrieved items: `funnel` trains it, not `fit`.")
         return labelled_batches(self._to_inputs(model), self.bench.examples, model.settings, self.config, weights)
 
     def rows(self, split: str = "test", model: Model | None = None) -> pl.DataFrame:
@@ -152,8 +150,8 @@ class Data:
     def _weights(self, column: str | None) -> np.ndarray | None:
         if column is None:
             return None
-        source = self.prepared.source(np.arange(self.prepared.log.events.height))
-        weights = source[column].cast(pl.Float32, strict=False) if column in source else None
+        cells = self.prepared.source_column(column)
+        weights = None if cells is None or cells.dtype.is_nested() else cells.cast(pl.Float32, strict=False)
         if weights is None or weights.has_nulls() or not (weights.is_finite() & (weights >= 0)).all():
             raise UserError(
                 f"sample_weight must name an events column with a number from 0 up in every row, not {column!r}."
@@ -163,9 +161,10 @@ class Data:
     def batches(self, model: Model, split: str = "train", *, sample_weight: str | None = None) -> tf.data.Dataset:
         """One epoch of (inputs, targets, weights). Training rows are sampled and shuffled anew each time it is read."""
         number, weights = split_number(split), self._weights(sample_weight)
-        training = self._training_batches(model, weights)
+        if not (self.schema.labelled or isinstance(model, MGDSPR)):
+            raise UserError("Without tasks this model learns from retrieved items: `funnel` trains it, not `fit`.")
         if number == TRAIN:
-            return training.epochs()
+            return self._training_batches(model, weights).epochs()
         if isinstance(model, MGDSPR):
             return self._retrieval(model, number).batches(weights).in_order()
         rows, rates = self.prepared.log.rows(number), keep_rates(self.schema.parents, model.keep_negatives)
