@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 
-from tfrec.data.ledger import Counters, Ledger
+from tfrec.data.counters import Counters
+from tfrec.data.ledger import Ledger
 from tfrec.features.statistics import OWNER_STRIDE, Statistic
 
 from .logs import HOUR, START

@@ -50,6 +50,12 @@ def _fit_field(field: Field, table: pl.DataFrame, earlier: tuple[Field, pl.Serie
     return pl.Series("value", [], pl.String)
 
 
+def _entity_counts(log: Log, train: pl.DataFrame, role: str) -> pl.DataFrame:
+    table = log.described_by(role)[1]
+    rows = np.bincount(train[role].to_numpy(), minlength=table.height)
+    return table.with_columns(rows=rows).filter(pl.col("rows") > 0)
+
+
 def _value_counts(log: Log, column: str) -> pl.DataFrame:
     learned = log.events.lazy().filter(pl.col("split").is_in(LEARNED))
     return learned.group_by(column).agg(rows=pl.len().cast(pl.Int64)).collect(engine="streaming")
@@ -117,13 +123,10 @@ def fit_schema(log: Log, config: Config, fields: dict[Group, list[Field]], earli
     train = log.events.select("user", "item", "time", pl.col("^label/.*$")).filter(learned)
     vocabularies = {}
     for group in fields:
-        if entities := group in ("user", "item"):
-            table = log.described_by(group)[1]
-            rows = np.bincount(train[group].to_numpy(), minlength=table.height)
-            table = table.with_columns(rows=rows).filter(pl.col("rows") > 0)
+        entities = _entity_counts(log, train, group) if group in ("user", "item") else None
         for index, field in enumerate(fields[group]):
             name = f"{group}/{field.name}"
-            table = table if entities else _value_counts(log, field.column)
+            table = _value_counts(log, field.column) if entities is None else entities
             vocabularies[name] = _fit_field(
                 field, table, earlier and (earlier[0].fields[group][index], earlier[1][name])
             )

@@ -10,7 +10,7 @@ from scipy.sparse import csr_array
 from tfrec.data.counters import NO_TIME, Counters, State
 from tfrec.data.grouping import as_records, put_rows, run_starts, stable_order, take_rows
 from tfrec.data.timeline import find, last_before
-from tfrec.features.statistics import MS_PER_HOUR, NEVER, Statistic
+from tfrec.features.statistics import NEVER, Statistic
 
 __all__ = ["Counters", "Ledger"]
 
@@ -61,7 +61,7 @@ class Ledger:
 
     def _running_sums(self, statistic: Statistic, counts: np.ndarray) -> np.ndarray:
         """[positions, half-lives * actions], from the counts at each position."""
-        half_lives = np.array([[[max(round(hours * MS_PER_HOUR), 1)]] for hours in statistic.half_life_hours], float)
+        half_lives = np.array(statistic.half_lives_ms, float)[:, None, None]
         # Most keys of a cross have one entry, whose sums are its counts.
         sums = np.tile(counts.astype(np.float32), len(half_lives))
         alone = self._is_first & np.append(self._is_first[1:], True) & (self._carried is None)

@@ -40,7 +40,7 @@ class Prepared:
 
     def __init__(self, folder: Path, config: Config) -> None:
         self.folder, self._partition_rows = folder, config.features.partition_rows
-        self.schema = Schema.model_validate_json((folder / "schema.json").read_bytes())
+        self.schema = Schema.read(folder)
         self.summary = Summary.model_validate_json((folder / "summary.json").read_bytes())
         self.log = map_log(folder)
         names = [f"{group}/{field.name}" for group, each in self.schema.fields.items() for field in each]

@@ -12,7 +12,7 @@ from tfrec.data.grouping import stable_order, take_rows
 from tfrec.data.log import moves
 from tfrec.data.storage import append_array, map_array
 from tfrec.data.timeline import find
-from tfrec.features.statistics import OWNER_STRIDE, Statistic
+from tfrec.features.statistics import Statistic
 
 
 class Checkpoint(NamedTuple):
@@ -99,9 +99,7 @@ def renumbered(counters: Counters, statistic: Statistic, numbers: Mapping[str, n
 def _renumbering(
     keys: np.ndarray, statistic: Statistic, numbers: Mapping[str, np.ndarray]
 ) -> tuple[np.ndarray, np.ndarray]:
-    old = np.divmod(keys, OWNER_STRIDE) if len(statistic.parts) > 1 else (keys,)
-    new = {part: numbers[part][each] for part, each in zip(statistic.parts, old, strict=True)}
-    del old
+    new = {part: numbers[part][old] for part, old in statistic.numbers(keys).items()}
     kept = np.flatnonzero(np.logical_and.reduce([each > 0 for each in new.values()]))
     keys = statistic.key(new)[kept]
     if (keys[1:] > keys[:-1]).all():

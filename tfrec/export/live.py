@@ -7,11 +7,11 @@ from tfrec.export import inputs as spec
 from tfrec.export.inputs import Input, Inputs, candidate_input
 from tfrec.export.signatures import Signatures, page_size
 from tfrec.export.writer import Signature
+from tfrec.features.schema import MOST_ADMITTED
 from tfrec.funnel.candidates import MOST_RESULTS
 from tfrec.layers.base import Tensors
 from tfrec.layers.tensors import compact, join, pad_to
 
-_MOST_ADMITTED = 100_000
 _HISTORY: Inputs = {
     "history_item_id": Input(tf.string, (None,), ""),
     "history_time": Input(tf.int64, (None,), 0),
@@ -65,7 +65,7 @@ class LiveSignatures(Signatures):
             state["past_query"] = Input(tf.string, (None,), "")
         listed = {"item_id": candidate_input(tf.string), "item_price": candidate_input(tf.float32, np.nan)}
         if funnel.retriever:
-            admit = {"admit": Input(tf.string, (None,), "", most=_MOST_ADMITTED)}
+            admit = {"admit": Input(tf.string, (None,), "", most=MOST_ADMITTED)}
             found["retrieve_live"] = (state | self._narrowing_inputs() | admit, self._retrieve_live)
             listed |= {name: candidate_input(tf.bool if name == "passes" else tf.float32) for name in _RETRIEVED}
             listed["vector"] = Input(tf.float32, (funnel.retriever.model.settings.dim,))

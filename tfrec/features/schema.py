@@ -1,5 +1,8 @@
 """Everything that the models need to know about a log, fitted on its training split."""
 
+from pathlib import Path
+from typing import Self
+
 from pydantic import BaseModel
 
 from tfrec.features.fields import Field, Group
@@ -8,6 +11,8 @@ from tfrec.features.statistics import FEW_KEYS, Statistic
 # A user's latest actions that are kept. Models read fewer; the rest serve to leave out what was already taken.
 HISTORY_KEPT = 200
 PAST_QUERIES = 4
+# The items that one live request may let through the stock and price filters.
+MOST_ADMITTED = 100_000
 # The name of the single head of a log without tasks.
 IMPLICIT_TASK = "score"
 
@@ -34,6 +39,15 @@ class Schema(BaseModel):
     has_position: bool = False
     # The item columns that together are its searchable text.
     text_columns: list[str] = []
+
+    @classmethod
+    def read(cls, folder: Path) -> Self:
+        return cls.model_validate_json((folder / "schema.json").read_bytes())
+
+    @classmethod
+    def of_version(cls, version_dir: Path) -> Self:
+        """That of an exported model."""
+        return cls.read(version_dir / "assets.extra")
 
     @property
     def has_items(self) -> bool:

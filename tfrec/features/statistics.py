@@ -11,6 +11,7 @@ followed by the seconds since `last`, or all zeros and -1 for a key without even
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
+import numpy as np
 from pydantic import BaseModel
 
 MS_PER_HOUR = 3_600_000
@@ -53,6 +54,10 @@ class Statistic(BaseModel):
     def per_candidate(self) -> bool:
         return any(part in ITEM_PARTS for part in self.parts)
 
+    @property
+    def half_lives_ms(self) -> list[int]:
+        return [max(round(hours * MS_PER_HOUR), 1) for hours in self.half_life_hours]
+
     def width(self, actions: int) -> int:
         """The length of one reading."""
         return len(self.half_life_hours) * actions + 1
@@ -61,6 +66,10 @@ class Statistic(BaseModel):
         """One int64 from the numbers of the key's parts, which are NumPy arrays or tensors."""
         first, *rest = (numbers[part] for part in self.parts)
         return first * OWNER_STRIDE + rest[0] if rest else first
+
+    def numbers(self, keys: np.ndarray) -> dict[str, np.ndarray]:
+        """The inverse of `key`."""
+        return dict(zip(self.parts, np.divmod(keys, OWNER_STRIDE) if self.parts[1:] else [keys], strict=True))
 
 
 def declare_statistics(parts: Collection[str], half_life_hours: Sequence[float]) -> list[Statistic]:

@@ -9,7 +9,7 @@ import numpy as np
 from tfrec.errors import UserError
 from tfrec.export.tensors import Tensors
 from tfrec.features.fields import scene_key_field
-from tfrec.features.schema import PAST_QUERIES
+from tfrec.features.schema import MOST_ADMITTED, PAST_QUERIES
 from tfrec.funnel.candidates import MOST_CANDIDATES, MOST_RESULTS
 from tfrec.online.models import LIVE_SIGNATURES, Model
 from tfrec.online.requests import as_text
@@ -19,9 +19,7 @@ from tfrec.online.store.feature_store import RequestState
 from tfrec.online.store.offers import Wanted
 
 _FILTERS = ("min_price", "max_price", "include_unavailable")
-_MOST_ADMITTED = 100_000
 _YEAR_10000 = 253_402_300_800_000
-_RETRIEVED = ("vector", "vector_score", "word_score", "passes")
 
 
 class LiveRequest:
@@ -64,7 +62,7 @@ class LiveRequest:
         if "rank_live" not in model.inputs:
             outputs = _best(items, keep, {"score": found["score"]}, self._k, ordered=True)
         else:
-            inputs |= {name: found[name] for name in _RETRIEVED if name in found}
+            inputs |= found
             inputs |= {"item_id": np.where(keep, np.array(items, object), "")[None], "item_price": prices[None]}
             outputs = self._run("rank_live", inputs | {"item_readings": store.read_items(self._state, items)[None]})
         return self._result(outputs | {name: found[name] for name in ("relaxed",) if name in found})
@@ -124,7 +122,7 @@ class LiveRequest:
 
 
 def _listed(name: str, items: list[str]) -> dict[str, list[list[str]]]:
-    return {name: [items[:_MOST_ADMITTED]]} if items else {}
+    return {name: [items[:MOST_ADMITTED]]} if items else {}
 
 
 def _best(items: list[str], keep: np.ndarray, columns: Tensors, k: int, *, ordered: bool) -> Tensors:

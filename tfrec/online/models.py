@@ -50,7 +50,7 @@ class _Layouts:
     def of(self, version_dir: Path) -> str | None:
         if (last := self._last)[0] != version_dir:
             try:
-                schema = Schema.model_validate_json((version_dir / "assets.extra" / "schema.json").read_bytes())
+                schema = Schema.of_version(version_dir)
             except FileNotFoundError:
                 return None
             last = self._last = version_dir, layout_of(schema)

@@ -111,17 +111,22 @@ def _compare(version: Path, served: Record | None, evaluation: Evaluation, new: 
     return [each for each in found if len(each.new) >= _FEWEST_COMPARED]
 
 
+def _stored_record(version: Path) -> Record | None:
+    file = version / "assets.extra" / RECORD_FILE
+    return Record.model_validate_json(file.read_bytes()) if file.exists() else None
+
+
 def admit(base: Path, models: str, evaluate: Callable[[], Evaluation], *, force: bool) -> Record:
     """The record to publish with these `models`. Raises `HeldBack` if they are worse, unless forced."""
-    if not versions(base):
-        return _record(models, evaluate())
-    version = latest(base)
-    file = version / "assets.extra" / RECORD_FILE
-    served = Record.model_validate_json(file.read_bytes()) if file.exists() else None
+    version = latest(base) if versions(base) else None
+    served = _stored_record(version) if version else None
     if served and served.models == models:
         return served
-    new = _record(models, evaluate())
-    comparisons = _compare(version, served, evaluate(), new)
+    evaluation = evaluate()
+    new = _record(models, evaluation)
+    if version is None:
+        return new
+    comparisons = _compare(version, served, evaluation, new)
     figures = "; ".join(map(str, comparisons)) or "there are too few held-out events that it cannot have trained on"
     if any(each.worse for each in comparisons) and not force:
         raise HeldBack(f"The new model is worse than version {version.name}: {figures}.")

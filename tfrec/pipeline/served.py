@@ -1,7 +1,5 @@
 """What a published version answers for logged rows, given each row's point-in-time state."""
 
-from pathlib import Path
-
 import numpy as np
 import tensorflow as tf
 
@@ -24,7 +22,7 @@ class Served:
 
     def __init__(self, model: LoadedModel, examples: Examples, inputs: Inputs) -> None:
         self._model, self._examples, self._catalogue, self._log = model, examples, inputs.catalogue, examples.log
-        theirs = Schema.model_validate_json(Path(model.version_dir, "assets.extra/schema.json").read_bytes())
+        theirs = Schema.of_version(model.version_dir)
         self._live = (theirs.statistics, theirs.actions) == (examples.schema.statistics, examples.schema.actions)
         self.gives_probabilities = "calibrate" in model.signatures and theirs.has_items == examples.schema.has_items
         self._item_ids = self._log.items["id"].fill_null("")

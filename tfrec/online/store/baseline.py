@@ -12,7 +12,7 @@ from pydantic_core import to_json
 from tfrec.config import Config
 from tfrec.data.prepared import Prepared
 from tfrec.features.schema import HISTORY_KEPT
-from tfrec.features.statistics import MS_PER_DAY, OWNER_STRIDE
+from tfrec.features.statistics import MS_PER_DAY
 from tfrec.online.store.counters import Counts
 from tfrec.online.store.header import Header
 from tfrec.online.store.keys import HISTORY, PROFILE, hashes, state_keys
@@ -71,8 +71,7 @@ class Baseline:
     def _statistics(self) -> Pairs:
         by_number, counts = cache(self._hashes_by_number), {}
         for statistic, final in zip(self._state.schema.statistics, self._replay.final_state(), strict=True):
-            numbers = np.divmod(final.keys, OWNER_STRIDE) if statistic.parts[1:] else [final.keys]
-            parts = {name: by_number(name)[each] for name, each in zip(statistic.parts, numbers, strict=True)}
+            parts = {name: by_number(name)[each] for name, each in statistic.numbers(final.keys).items()}
             counts[statistic.name] = Counts(parts, final.last[1:], final.sums[1:])
         for counters in self._state.counters:
             yield from counters.pages(counters.entries(counts))

@@ -20,7 +20,8 @@ class Catalogue:
         self.listed = items["listed"].to_numpy()
         self.titles = items.get_column("title", default=None)
         self.prices = items["price"].cast(pl.Float32).to_numpy() if "price" in items else np.full(items.height, np.nan)
-        self.available = items["available"].fill_null(True).to_numpy() if "available" in items else self.listed | True
+        always = np.ones(items.height, bool)
+        self.available = items["available"].fill_null(True).to_numpy() if "available" in items else always
         keyed = {field.name: field.values() for field in schema.fields["item"] if field.name in ITEM_PARTS}
         self.hashes = {
             part: hashes(part, items.select(values).to_series().to_list())

@@ -12,9 +12,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tfrec.data.grouping import run_starts
 from tfrec.data.timeline import find
 from tfrec.features.schema import Schema
-from tfrec.features.statistics import MS_PER_HOUR, NEVER, Statistic
+from tfrec.features.statistics import NEVER, Statistic
 from tfrec.online.store.keys import state_keys
 
 Parts = Mapping[str, np.ndarray]
@@ -52,22 +53,12 @@ class Entries:
         return pairs.view("S16")[:, 0]
 
 
-def _starts(*columns: np.ndarray) -> np.ndarray:
-    """Where each run of equal values begins."""
-    first = np.zeros(len(columns[0]), bool)
-    first[:1] = True
-    for column in columns:
-        first[1:] |= column[1:] != column[:-1]
-    return np.flatnonzero(first)
-
-
 class Counters:
     """The statistics whose keys start with `owner`: either those of a request, or those of its candidates."""
 
     def __init__(self, owner: str, per_candidate: bool, slots: list[_Slot], tag: int, actions: int) -> None:
         self.owner, self.per_candidate, self._slots, self._tag = owner, per_candidate, slots, tag
-        hours = np.array([slot.statistic.half_life_hours[slot.half_life] for slot in slots])
-        self._half_lives = np.maximum(np.round(hours * MS_PER_HOUR), 1)
+        self._half_lives = np.array([slot.statistic.half_lives_ms[slot.half_life] for slot in slots], float)
         # Adding to a large float32 again and again drifts. A user's crosses are most of the store, and stay small.
         precision = "<f4" if owner == "user" and per_candidate else "<f8"
         self._row = np.dtype([("key", "<u8"), ("last", "<i8"), ("sums", precision, (actions,))])
@@ -127,7 +118,7 @@ class Counters:
         owners, keys, times, sums = map(np.concatenate, zip(*columns, strict=True))
         order = np.lexsort([keys, owners])
         owners, keys, times = owners[order], keys[order], times[order]
-        starts = _starts(owners, keys)
+        starts = np.flatnonzero(run_starts(owners, keys))
         rows = np.empty(len(starts), self._row)
         if len(starts):
             rows["key"], rows["last"] = keys[starts], np.maximum.reduceat(times, starts)
@@ -136,7 +127,7 @@ class Counters:
         return Entries(owners[starts], rows)
 
     def pages(self, entries: Entries) -> Iterator[tuple[bytes, bytes]]:
-        content, starts = entries.rows.view(np.uint8).data, _starts(entries.owners)
+        content, starts = entries.rows.view(np.uint8).data, np.flatnonzero(run_starts(entries.owners))
         bounds = pairwise([*(starts * self._row.itemsize).tolist(), len(content)])
         return zip(self.page_keys(entries.owners[starts]), (bytes(content[a:b]) for a, b in bounds), strict=True)
 

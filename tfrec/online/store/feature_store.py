@@ -69,7 +69,7 @@ class FeatureStore:
 
     def __init__(self, run: Path, config: Config, prepared: Path) -> None:
         self.config, self.prepared = config, prepared
-        self.schema = Schema.model_validate_json((prepared / "schema.json").read_bytes())
+        self.schema = Schema.read(prepared)
         if not self.schema.has_items:
             raise UserError("This run has no events.item, so it has nothing to recommend and no live state.")
         self.catalogue = Catalogue(map_frame(prepared / "items.arrow"), self.schema)
