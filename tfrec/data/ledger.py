@@ -19,19 +19,19 @@ _FORGOTTEN = 80
 
 
 def _accumulate(amounts: np.ndarray, decay: np.ndarray) -> None:
-    """`amounts[..., i] += decay[..., i] * amounts[..., i - 1]` for each i in turn, without a loop over i.
+    """`amounts[:, i] += decay[i] * amounts[:, i - 1]` for each i in turn, without a loop over i.
 
     Neighbours are merged in pairs, which leaves the same problem at half the length.
     """
-    if not decay[..., 1:].any():
+    if not decay[1:].any():
         return
-    pairs = amounts[..., :-1:2] * decay[..., 1::2]
-    pairs += amounts[..., 1::2]
-    _accumulate(pairs, decay[..., 1::2] * decay[..., :-1:2])
-    amounts[..., 1::2] = pairs
-    pairs = pairs[..., : (amounts.shape[-1] - 1) // 2]
-    pairs *= decay[..., 2::2]
-    amounts[..., 2::2] += pairs
+    pairs = amounts[:, :-1:2] * decay[1::2]
+    pairs += amounts[:, 1::2]
+    _accumulate(pairs, decay[1::2] * decay[:-1:2])
+    amounts[:, 1::2] = pairs
+    pairs = pairs[:, : len(decay[2::2])]
+    pairs *= decay[2::2]
+    amounts[:, 2::2] += pairs
 
 
 class Ledger:
@@ -61,23 +61,21 @@ class Ledger:
 
     def _running_sums(self, statistic: Statistic, counts: np.ndarray) -> np.ndarray:
         """[positions, half-lives * actions], from the counts at each position."""
-        half_lives = np.array(statistic.half_lives_ms, float)[:, None, None]
         # Most keys of a cross have one entry, whose sums are its counts.
-        sums = np.tile(counts.astype(np.float32), len(half_lives))
+        sums = np.tile(counts.astype(np.float32), self._shape[0])
         alone = self._is_first & np.append(self._is_first[1:], True) & (self._carried is None)
         linked = np.flatnonzero(~alone)
         is_first, times = self._is_first.take(linked), self._last[1:].take(linked)
-        amounts = np.empty((*self._shape, len(linked)))
-        amounts[:] = take_rows(counts[1:], linked).T
-        if self._carried:
-            last, carried = self._carried.get(self.keys)
-            amounts[..., is_first] += np.moveaxis(carried, 0, -1) * np.exp2((last - times[is_first]) / half_lives)
-        exponent = (self._last.take(linked) - times) / half_lives
-        _accumulate(amounts, np.exp2(exponent.clip(-_FORGOTTEN, 0)) * ((exponent > -_FORGOTTEN) & ~is_first))
+        by_action, gaps = take_rows(counts[1:], linked).T, self._last.take(linked) - times
+        before = self._carried and self._carried.get(self.keys)
         by_entry = np.empty((len(linked), sums.shape[1]), np.float32)
-        # Column by column is faster than one transposing copy.
-        for column, running in enumerate(amounts.reshape(sums.shape[1], -1)):
-            by_entry[:, column] = running
+        for index, half_life in enumerate(statistic.half_lives_ms):
+            amounts, exponent = by_action.astype(np.float64, order="C"), gaps / half_life
+            if before:
+                amounts[:, is_first] += before[1][:, index].T * np.exp2((before[0] - times[is_first]) / half_life)
+            _accumulate(amounts, np.exp2(exponent.clip(-_FORGOTTEN, 0)) * ((exponent > -_FORGOTTEN) & ~is_first))
+            for column, running in enumerate(amounts, index * len(amounts)):
+                by_entry[:, column] = running
         put_rows(sums[1:], linked, by_entry)
         return sums
 
