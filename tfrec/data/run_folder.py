@@ -10,7 +10,7 @@ import os
 import shutil
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -34,15 +34,25 @@ _FREE = {
     "prepared": _FREE_AFTER_TRAINING | dict.fromkeys(("stages", "sampling", "retrieval", "preranker", "ranker"), True),
 }
 _MADE_BY = {"prepared": "tfrec prepare CONFIG --out", "models": "tfrec train"}
+# In a part's folder: the run's next config.yaml, until the commit that brings it is complete.
+_NEXT_CONFIG = "next-config.yaml"
+
+
+def _draft_of(path: Path) -> Path:
+    return path.with_name(f".{path.name}.draft")
 
 
 def write_atomically(path: Path, text: str) -> None:
-    draft = path.with_name(f".{path.name}.draft")
+    draft = _draft_of(path)
     with draft.open("w", encoding="utf-8") as file:
         file.write(text)
         file.flush()
         os.fsync(file.fileno())
     draft.replace(path)
+
+
+def _not_a_run(path: Path) -> UserError:
+    return UserError(f"{path} is not a run. `tfrec run CONFIG --out FOLDER` makes one, in a new or empty folder.")
 
 
 class Run:
@@ -53,32 +63,35 @@ class Run:
         except (OSError, ValueError):
             self._manifest = None
         if not (isinstance(self._manifest, dict) and "tfrec_format" in self._manifest):
-            raise UserError(
-                f"{path} is not a run. `tfrec run CONFIG --out FOLDER` makes one, in a new or empty folder."
-            )
+            raise _not_a_run(path)
         if self._manifest["tfrec_format"] > FORMAT:
             raise UserError(f"{path} was written by a newer tfrec. Upgrade to open it.")
+        self._complete_commit()
 
     @classmethod
     @contextmanager
     def open(cls, path: Path, *, write: bool = False, create: bool = False) -> Iterator["Run"]:
         """Any number of readers, or one writer. `create` accepts a folder that is new or empty."""
-        if create and not path.is_file() and not any(path.glob("*")):
+        if create and not path.exists():
             path.mkdir(parents=True, exist_ok=True)
-            write_atomically(path / "manifest.json", json.dumps({"tfrec_format": FORMAT}))
-        cls(path)
+        if not path.is_dir():
+            raise _not_a_run(path)
         folder = os.open(path, os.O_RDONLY)
         try:
             try:
                 fcntl.flock(folder, (fcntl.LOCK_EX if write or create else fcntl.LOCK_SH) | fcntl.LOCK_NB)
             except BlockingIOError:
                 raise UserError(f"Another tfrec command is using {path}. Try again when it has finished.") from None
+            manifest = path / "manifest.json"
+            if create and set(path.iterdir()) <= {_draft_of(manifest)}:
+                write_atomically(manifest, json.dumps({"tfrec_format": FORMAT}))
             run = cls(path)
             try:
                 yield run
             finally:
                 if write or create:
-                    run._remove_unused()
+                    # Read again, because a commit may have been interrupted on either side of its switch.
+                    cls(path)._remove_unused()
         finally:
             os.close(folder)
 
@@ -107,14 +120,23 @@ class Run:
 
     def commit(self, config: Config, prepared: Path, models: Path | None) -> None:
         """Makes these the run's parts. Figures about earlier models go."""
-        same_models = models and models.name == self._manifest.get("models")
+        new = prepared if models is None or models.name == self._manifest.get("models") else models
+        (new / _NEXT_CONFIG).write_text(dump_config(config), encoding="utf-8")
         os.sync()
         manifest = {"tfrec_format": FORMAT, "prepared": prepared.name, "models": models and models.name}
-        write_atomically(self.path / "config.yaml", dump_config(config))
         write_atomically(self.path / "manifest.json", json.dumps(manifest, indent=1))
         self._manifest = manifest
-        for outdated in () if same_models else ("metrics.json", "report.html"):
-            (self.path / outdated).unlink(missing_ok=True)
+        self._complete_commit()
+
+    def _complete_commit(self) -> None:
+        """What follows the manifest's switch. It needs no disk space, and after a kill the next to look does it."""
+        for name in filter(self._manifest.get, _PARTS):
+            if (config := self.path / self._manifest[name] / _NEXT_CONFIG).exists():
+                same_models = name == "prepared" and self._manifest["models"]
+                for outdated in () if same_models else ("metrics.json", "report.html"):
+                    (self.path / outdated).unlink(missing_ok=True)
+                with suppress(FileNotFoundError):
+                    config.replace(self.path / "config.yaml")
 
     def _remove_unused(self) -> None:
         for name in _PARTS:
