@@ -2,7 +2,8 @@ import re
 from pathlib import Path
 
 import pytest
-from hypothesis import given
+import yaml
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tfrec.config import Config, dump_config, load_config
@@ -35,6 +36,36 @@ def test_resolved_configs_round_trip(write, column, value, path, lists):
     assert load_config(write("config.yaml", dump_config(config))) == config
 
 
+def places_in(section, keys=()):
+    for key, value in section.items():
+        yield (*keys, key)
+        if isinstance(value, dict):
+            yield from places_in(value, (*keys, key))
+
+
+WHOLE = dump_config(Config(events={"item": "a", "where": {"b": 1}}, tasks={"click": {"column": "c"}}))
+anything = st.recursive(
+    st.none() | st.booleans() | st.integers(-1, 2) | st.floats() | names,
+    lambda inner: st.lists(inner, max_size=2) | st.dictionaries(names, inner, max_size=2),
+    max_leaves=3,
+)
+
+
+@settings(max_examples=100)
+@given(st.sampled_from(list(places_in(yaml.safe_load(WHOLE)))), anything)
+def test_any_value_of_any_key_is_taken_or_refused_with_a_message(write, keys, value):
+    section = given = yaml.safe_load(WHOLE)
+    for key in keys[:-1]:
+        section = section[key]
+    section[keys[-1]] = value
+    try:
+        config = load_config(write("config.yaml", yaml.safe_dump(given)))
+    except UserError as error:
+        assert "config.yaml" in str(error)
+    else:
+        assert load_config(write("config.yaml", dump_config(config))) == config
+
+
 def test_yaml_does_not_reinterpret_names_and_values(write, tmp_path):
     text = "events: {path: a.csv, item: no, where: {shop: 007, at: 12:30}, missing: [NULL]}\nranker:\nseed: 010\n"
     config = load_config(write("config.yaml", text))
@@ -47,11 +78,15 @@ def test_yaml_does_not_reinterpret_names_and_values(write, tmp_path):
     [
         ("", "not a config"),
         ("events: [", "Cannot read"),
+        ("events:\n\titem: a", "(?s)line 2.*has a tab"),
+        ("name:\u00a0shop\nevents: {item: a}", "(?s)line 2.*no-break space"),
+        ("name: café\nevents: {item: a}", "name: 'café' goes into URLs"),
         ("event: {item: a}", "event: unknown key. Did you mean 'events'"),
         ("events: {item: a, usr: b}", "events.usr: unknown key. Did you mean 'user'"),
         ("events: {item: a}\ntasks: {buy: {column: b, givn: c}}", "tasks.buy.givn: unknown key. Did you mean 'given'"),
         ("events: {item: a}\nretrieval: {windows: {zzz: 1}}", "The keys here are anchor"),
         ("events: {item: a, features: {b: numeric}}", "events.features.b: .*'number'.*not 'numeric'"),
+        ("events: {item: a, path: ~$log.csv}", "events.path is not a usable path"),
         ("events: {item: a, item: b}", "'item' is given twice"),
         ("events: {item: a, encoding: klingon}", "not an encoding"),
         ("events: {item: a, type: b}", "go together"),

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from tfrec.data.tables.numbers import to_number
 from tfrec.data.tables.times import to_time
-from tfrec.data.tables.values import BadValueError, to_category, to_flag, to_geohash, to_id, to_tags
+from tfrec.data.tables.values import BadValueError, to_category, to_flag, to_geohash, to_id, to_name, to_tags
 from tfrec.errors import UserError
 
 MOMENT = 1_769_868_300_000  # 2026-01-31 14:05 UTC
@@ -21,6 +21,9 @@ MOMENT = 1_769_868_300_000  # 2026-01-31 14:05 UTC
         (to_id, [17850.0, float("nan"), 1e15], ["17850", None, "1000000000000000"]),
         (to_id, [2**63 - 1], [str(2**63 - 1)]),
         (to_category, ["NA", "", "9.0"], ["NA", None, "9"]),
+        (to_id, ["'007", "(not set)", "7\0"], ["007", None, "7"]),
+        (to_name, ["Ko\u0308ln", "New\u00a0York"], ["Köln", "New York"]),
+        (to_number, ["1.299,50 €", " -   € ", "$ -", "-"], [1299.5, 0, 0, None]),
         (to_category, [None, None], [None, None]),
         (to_flag, ["Yes", "FALSE", "1.0", " 0", ""], [True, False, True, False, None]),
         (to_number, ["1,299.50", "$3", "(2.5)", "−1", "12%", "1e3", "n/a"], [1299.5, 3, -2.5, -1, 0.12, 1000, None]),
@@ -46,6 +49,7 @@ def test_conversions(convert, cells, expected):
         "2026-01-31 09:05:00-05",
         "2026-01-31 14:05:00 UTC",
         "31.01.2026 14:05",
+        "31. Januar 2026 14:05",
         "1/31/26 2:05 PM",
         "Sat, 31 Jan 2026 14:05:00 GMT",
         "January 31st, 2026 at 2:05 pm",
@@ -130,6 +134,19 @@ def test_noise_is_converted_or_pointed_at(cells):
 def test_doubtful_values_name_their_place_and_the_setting(read, kind, cells, message):
     with pytest.raises(UserError, match=message):
         read("item;x\n" + "".join(f"1;{cell}\n" for cell in cells), features={"x": kind})
+
+
+def test_a_day_and_its_time_in_two_columns(read):
+    log = "item;day;clock\n1;31.01.2026;15:05\n2;31.01.2026;3:05:01 PM\n3;31.01.2026;\n4;31.01.2026 15:05;09:00\n"
+    settings = {"config": {"features": {"time_zone": "Europe/Berlin"}}, "time": "day", "time_of_day": "clock"}
+    assert (read(log, **settings).events["time"] - MOMENT).to_list() == [0, 1000, -905 * 60_000, 0]
+    with pytest.raises(UserError, match="row 6, column 'clock': 'noon' is not a time of day"):
+        read(log + "5;31.01.2026;noon\n", **settings)
+
+
+def test_missing_values_of_one_column(read):
+    events = read("item,user\n0,0\n1,5\n", user="user", missing={"user": 0}).events
+    assert events.select("item", "user").rows() == [("0", None), ("1", "5")]
 
 
 def test_settings_settle_doubts(read):

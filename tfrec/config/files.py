@@ -37,12 +37,15 @@ def load_config(path: Path | str) -> Config:
     """Reads a config, and makes its paths absolute."""
     path = Path(path)
     try:
-        with path.open("rb") as file:
-            given = yaml.load(file, _TextLoader)
+        content = path.read_bytes()
+    except OSError as error:
+        raise UserError(f"Cannot read the config {path}: {error.strerror}.") from None
+    try:
+        given = yaml.load(content, _TextLoader)
     except yaml.reader.ReaderError as error:
         raise UserError(f"The config {path} is not UTF-8 text (see byte {error.position}). Save it as UTF-8.") from None
-    except (OSError, yaml.YAMLError) as error:
-        raise UserError(f"Cannot read the config {path}: {error}") from None
+    except yaml.MarkedYAMLError as error:
+        raise UserError(f"Cannot read the config {path}, {_explain_syntax(error, content)}") from None
     if not isinstance(given, dict):
         raise UserError(f"{path} is not a config: it needs at least an `events:` section. `tfrec init` writes one.")
     return parse_config(given, path)
@@ -59,9 +62,12 @@ def parse_config(given: Mapping[str, Any], path: Path = Path("config")) -> Confi
     zone = config.features.time_zone
     if zone != "UTC" and zone not in (zones := available_timezones()):
         raise UserError(f"{path}: features.time_zone: {zone!r} is not a zone like Asia/Shanghai.{nearest(zone, zones)}")
-    for section in dict(config).values():
+    for key, section in dict(config).items():
         for name in _PATH_KEYS & set(getattr(section, "model_fields_set", ())):
-            setattr(section, name, _absolute(getattr(section, name), path.parent))
+            try:
+                setattr(section, name, _absolute(getattr(section, name), path.parent))
+            except (ValueError, RuntimeError) as error:
+                raise UserError(f"{path}: {key}.{name} is not a usable path: {error}") from None
     return config
 
 
@@ -83,6 +89,15 @@ def _absolute(paths: Any, folder: Path) -> Any:
     if isinstance(paths, list):
         return [_absolute(each, folder) for each in paths]
     return paths and (folder / paths.expanduser()).resolve()
+
+
+def _explain_syntax(error: yaml.MarkedYAMLError, content: bytes) -> str:
+    mark = error.problem_mark
+    assert mark
+    # These look like spaces, so the quoted line would not show them.
+    unseen = [name for name, code in {"tab": "\t", "no-break space": "\u00a0"}.items() if code.encode() in content]
+    advice = f"\nThe file has a {unseen[0]}. YAML needs plain spaces." if unseen else ""
+    return f"line {mark.line + 1}: {error.problem}.\n{mark.get_snippet() or ''}{advice}"
 
 
 def _explain(error: ErrorDetails) -> tuple[str, str]:

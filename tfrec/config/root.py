@@ -1,11 +1,12 @@
 """The whole config, and the rules that span its sections."""
 
 import json
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Literal
 
-from pydantic import Field, PositiveFloat, PositiveInt, model_validator
+from pydantic import Field, PositiveFloat, PositiveInt, field_validator, model_validator
 
 from tfrec.config.base import Settings
 from tfrec.config.stages import Fusion, Preranker, Ranker, Relevance, Retrieval, Sampling
@@ -64,7 +65,7 @@ class Distribute(Settings):
 
 
 class Config(Settings):
-    name: str = Field("tfrec", pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]*$")
+    name: str = "tfrec"
     seed: int = Field(0, ge=0, lt=2**31)
     stages: list[Stage] = Field(["retrieval", "preranker", "ranker"], min_length=1)
     events: Events
@@ -82,6 +83,13 @@ class Config(Settings):
     export: Export = Export()
     store: Store = Store()
     distribute: Distribute = Distribute()
+
+    @field_validator("name")
+    @classmethod
+    def _check_name(cls, name: str) -> str:
+        if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_.-]*", name):
+            raise ValueError(f"{name!r} goes into URLs: use A to Z and digits, and after the first also _ . and -")
+        return name
 
     @model_validator(mode="after")
     def _check_stages(self) -> "Config":

@@ -31,6 +31,13 @@ def as_list(value: Any) -> list[Any]:
     return [] if value is None else value if isinstance(value, list) else [value]
 
 
+def _as_cells(value: Any) -> Any:
+    return value if isinstance(value, dict) else as_list(value)
+
+
+Cells = Annotated[list[Cell], BeforeValidator(_as_cells)]
+
+
 class Condition(Settings):
     """A test of one column. A row passes if all that is given holds."""
 
@@ -60,10 +67,13 @@ class Table(Settings):
     quoted: bool = True
     columns: list[str] | None = Field(None, min_length=1)
     rename: dict[str, str] = Field(default={})
-    missing: Annotated[list[Cell], BeforeValidator(as_list)] = Field(default=[])
+    missing: Cells | dict[str, Cells] = Field(default=[])
     decimal: Literal[".", ","] | None = None
     time_format: str | dict[str, str] | None = None
     tag_separator: str | None = Field(None, min_length=1)
+
+    def missing_in(self, column: str) -> list[str]:
+        return self.missing.get(column, []) if isinstance(self.missing, dict) else self.missing
 
     @field_validator("separator", mode="before")
     @classmethod
@@ -86,6 +96,7 @@ class Events(Table):
     item: str | None = None
     user: str | None = None
     time: str | None = None
+    time_of_day: str | None = None
     query: str | None = None
     request: str | None = None
     position: str | None = None
@@ -110,6 +121,8 @@ class Events(Table):
             self.split = self.split or "split"
         elif isinstance(self.path, dict) and self.type is None:
             raise ValueError(f"the keys of `path` must be among {', '.join(SPLITS)}; for event types, also set `type`")
+        if self.time_of_day and not self.time:
+            raise ValueError("`time_of_day` needs `time`, the column of days")
         if self.lists:
             if self.item is None or self.type is not None:
                 raise ValueError("`lists` needs `item`, the column of shown IDs, and cannot be used with `type`")

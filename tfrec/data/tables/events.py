@@ -19,7 +19,7 @@ ROLES = {"item": "id", "user": "id", "query": "text", "request": "id", "time": "
 def event_columns(config: Config) -> dict[str, str]:
     """Each column that the log must have, with the setting that names it."""
     events = config.events
-    columns = {getattr(events, role): f"events.{role}" for role in (*ROLES, "split", "type")}
+    columns = {getattr(events, role): f"events.{role}" for role in (*ROLES, "time_of_day", "split", "type")}
     columns |= dict.fromkeys(events.features, "events.features")
     columns |= dict.fromkeys(events.candidate_features, "events.candidate_features")
     for name, task in config.tasks.items():

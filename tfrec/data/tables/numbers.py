@@ -21,6 +21,8 @@ def to_number(column: pl.Series, decimal: str | None = None, commas_likely: bool
 def _parse(text: pl.Series, decimal: str | None, commas_likely: bool) -> pl.Series:
     bare = (
         text.str.normalize("NFKC")
+        # Spreadsheets show no money as a dash beside the currency.
+        .str.replace(rf"^-\s*{_CURRENCY}$|^{_CURRENCY}\s*-$", "0")
         .str.replace(rf"\s*{_CURRENCY}\s*", "")
         .str.replace_all(r"[\s'’](\d{3})", "$1")
         .str.replace(r"^\((.*)\)$|^−(.*)$|^(.*\d)-$", "-$1$2$3")

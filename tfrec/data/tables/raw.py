@@ -7,11 +7,11 @@ from typing import Any
 
 import polars as pl
 
-from tfrec.config.tables import Condition, Table, as_list
+from tfrec.config.tables import Condition, Events, Table, as_list
 from tfrec.data.tables import values
 from tfrec.data.tables.delimited import ROW
 from tfrec.data.tables.numbers import to_number
-from tfrec.data.tables.times import to_time
+from tfrec.data.tables.times import to_time, with_time_of_day
 from tfrec.data.tables.wording import count_of, quoted
 from tfrec.errors import UserError
 
@@ -62,8 +62,8 @@ class RawTable:
     def convert(self, column: str, convert: Callable[[pl.Series], pl.Series]) -> pl.Series:
         """Runs a converter, and says where a value that it rejects is."""
         cells = self.frame[column]
-        if self.settings.missing and not cells.dtype.is_nested():
-            cells = values.blank_out(cells, values.to_category(cells, []).is_in(self.settings.missing))
+        if (missing := self.settings.missing_in(column)) and not cells.dtype.is_nested():
+            cells = values.blank_out(cells, values.to_category(cells, []).is_in(missing))
         try:
             return convert(cells)
         except values.BadValueError as error:
@@ -84,7 +84,7 @@ class RawTable:
         )
         converters: dict[str, Callable[[pl.Series], pl.Series]] = {
             "id": values.to_id,
-            "category": values.to_category,
+            "category": values.to_name,
             "text": values.to_repeated_text if self.section == "events" else values.to_text,
             "flag": values.to_flag,
             "geohash": values.to_geohash,
@@ -93,7 +93,10 @@ class RawTable:
             "position": lambda cells: _to_position(converters["number"](cells)),
             "time": lambda cells: to_time(cells, self.zone, time_format),
         }
-        return self.convert(column, converters[kind])
+        read = self.convert(column, converters[kind])
+        if kind == "time" and isinstance(settings, Events) and column == settings.time and settings.time_of_day:
+            return self.convert(settings.time_of_day, lambda clocks: with_time_of_day(read, clocks, self.zone))
+        return read
 
     def read_features(self, features: dict[str, Any], prefix: str) -> dict[str, pl.Series]:
         return {f"{prefix}/{column}": self.read(column, kind) for column, kind in features.items()}
@@ -123,7 +126,7 @@ class RawTable:
 
     def _is_among(self, column: str, wanted: list[str]) -> pl.Series:
         def comparable(cells: pl.Series) -> pl.Series:
-            words = values.to_category(cells).str.to_lowercase().fill_null("")
+            words = values.to_name(cells).str.to_lowercase().fill_null("")
             return words.replace({"true": "1", "yes": "1", "false": "0", "no": "0"})
 
         return self.convert(column, comparable).is_in(comparable(pl.Series(wanted, dtype=pl.String)).to_list())

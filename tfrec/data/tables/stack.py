@@ -43,7 +43,7 @@ def open_table(
             added[settings.path_column] = key
             if settings.path_column == settings.type and key not in as_list(settings.impression):
                 # A table of actions only has to say which impression each belongs to.
-                keys = (settings.item, settings.time, settings.user or settings.request)
+                keys = (settings.item, settings.time, settings.time_of_day, settings.user or settings.request)
                 needed = {column: setting for column, setting in wanted.items() if column in keys}
         frame = frame.with_columns(pl.lit(value).alias(name) for name, value in (added | {FILE: index}).items())
         _require(needed, frame, file, section)

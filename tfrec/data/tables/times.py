@@ -16,6 +16,18 @@ _CLOCK = (
     r"\s*(?<utc>Z|UTC|GMT)?(?:(?<sign>[+-])(?<zone_hour>\d\d?):?(?<zone_minute>\d\d)?)?(?:\s|$)"
 )
 _WEEKDAY = r"(?i)^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*"
+# Spellings, most of them German, that strptime does not know.
+_MONTHS = {
+    "Jan": "januar|jänner",
+    "Feb": "februar",
+    "Mar": "märz?|mrz",
+    "May": "mai",
+    "Jun": "juni",
+    "Jul": "juli",
+    "Sep": "sept",
+    "Oct": "okt(ober)?",
+    "Dec": "dez(ember)?",
+}
 _CLEAR_DATES = ["%Y %m %d", "%d %B %Y", "%B %d %Y", "%Y %B %d", "%d %B %y", "%B %d %y"]
 _ORDERED_DATES = {
     "day_first": ["%d %m %Y", "%d %m %y"],
@@ -42,6 +54,15 @@ def to_time(column: pl.Series, zone: str, time_format: str | None = None) -> pl.
         fractional = whole.null_count() > text.null_count()
         return _from_numbers(text.str.replace(",", ".").cast(pl.Float64) if fractional else whole, zone, time_format)
     return per_distinct(text, lambda values: _from_text(values, zone, time_format))
+
+
+def with_time_of_day(times: pl.Series, clocks: pl.Series, zone: str) -> pl.Series:
+    """Completes the times that are a day alone with a column such as `14:05`."""
+    text = to_text(clocks, NO_VALUE)
+    reject(~text.str.contains(f"^{_CLOCK}$"), "is not a time of day, such as 14:05.")
+    since_midnight = per_distinct(text, lambda each: _from_text("1970-01-01 " + each, "UTC", None))
+    wall_ms = times.cast(pl.Datetime("ms", "UTC")).dt.convert_time_zone(zone).dt.replace_time_zone(None).dt.epoch("ms")
+    return blank_out(_from_wall_clock(wall_ms + since_midnight, zone), wall_ms % DAY_MS != 0).fill_null(times)
 
 
 def _from_datetimes(times: pl.Series, zone: str) -> pl.Series:
@@ -128,11 +149,12 @@ def _from_dates(text: pl.Series, order: str | None) -> pl.Series:
     words = (
         text.str.replace(_WEEKDAY, "")
         .str.replace(r"(\d)(?:st|nd|rd|th)\b", "$1")
-        .str.replace(r"(?i)\bsept\b", "Sep")
         .str.replace(r"(?i)\bat\s*$", "")
         .str.replace_all(r"[\s,./年月日-]+", " ")
         .str.strip_chars()
     )
+    for month, spellings in _MONTHS.items():
+        words = words.str.replace(rf"(?i)\b({spellings})\b", month)
 
     def read(patterns: list[str]) -> pl.Series:
         dates = [words.str.to_date(pattern, strict=False) for pattern in patterns]

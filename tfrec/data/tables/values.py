@@ -4,10 +4,10 @@ from collections.abc import Callable
 
 import polars as pl
 
-# What databases and data frames write for nothing. The freer a column's values, the fewer of these are safe to
+# What databases, analytics and data frames write for nothing. The freer a column's values, the fewer are safe to
 # assume: `NA` is no number, but it is a country, and `none` is a possible query.
-NO_TEXT = ["", "NULL", "\\N"]
-NO_CATEGORY = [*NO_TEXT, "null", "NaN", "nan", "N/A", "#N/A", "<NA>"]
+NO_TEXT = ["", "NULL", "\\N", "(not set)"]
+NO_CATEGORY = [*NO_TEXT, "null", "NaN", "nan", "N/A", "#N/A", "#NV", "<NA>"]
 NO_ID = [*NO_CATEGORY, "NA", "n/a", "None", "undefined", "-"]
 NO_VALUE = [*NO_ID, "none", "na", "NaT", "--", "–", "—", "?"]
 
@@ -16,7 +16,7 @@ FLAGS = {
     **dict.fromkeys(["0", "false", "f", "no", "n", "否", "nein", "falsch", "non", "faux"], False),
 }
 TAG_SEPARATORS = "|;,，、"
-_PADDING = " \t\r\n\u00a0\u3000\u200b\ufeff"
+_PADDING = " \0\t\r\n\u00a0\u3000\u200b\ufeff"
 _LARGEST_EXACT = {pl.Float32: 2.0**24, pl.Float64: 2.0**53}
 
 
@@ -72,15 +72,26 @@ def to_repeated_text(column: pl.Series) -> pl.Series:
 
 def to_category(column: pl.Series, missing: list[str] = NO_CATEGORY) -> pl.Series:
     """Text in which 9.0 is "9", since one blank turns a data frame's whole column of integers into floats."""
+    return _per_plain_value(column, lambda values: _as_category(values, missing))
 
-    def convert(values: pl.Series) -> pl.Series:
-        # Spreadsheet users write ="007" to keep the zeros.
-        text = to_text(values, missing).str.replace(r'^="(.*)"$', "$1")
-        # In text, three zeros could be thousands.
-        zeros = r"[.,](?:00?|0{4,})" if values.dtype == pl.String else r"\.0+"
-        return text.str.replace(rf"^(-?\d+){zeros}$", "$1")
 
+def to_name(column: pl.Series) -> pl.Series:
+    """A category whose spellings that look alike are one: accents as macOS stores them, and no-break spaces."""
+    return _per_plain_value(
+        column, lambda values: _as_category(values, NO_CATEGORY).str.normalize("NFC").str.replace_all("\u00a0", " ")
+    )
+
+
+def _per_plain_value(column: pl.Series, convert: Callable[[pl.Series], pl.Series]) -> pl.Series:
     return convert(column) if column.dtype.is_nested() or column.dtype == pl.Null else per_distinct(column, convert)
+
+
+def _as_category(values: pl.Series, missing: list[str]) -> pl.Series:
+    # Exports write ="007" or '007, so that spreadsheets keep the zeros.
+    text = to_text(values, missing).str.replace(r"""^="(.*)"$|^'(\d+)$""", "$1$2")
+    # In text, three zeros could be thousands.
+    zeros = r"[.,](?:00?|0{4,})" if values.dtype == pl.String else r"\.0+"
+    return text.str.replace(rf"^(-?\d+){zeros}$", "$1")
 
 
 def to_id(column: pl.Series) -> pl.Series:
@@ -141,7 +152,7 @@ def map_elements(lists: pl.Series, convert: Callable[[pl.Series], pl.Series]) ->
 def to_tags(column: pl.Series, separator: str | None) -> pl.Series:
     def convert(values: pl.Series) -> pl.Series:
         # The comma joins the tags from here on, so none may stay inside one.
-        tags = map_elements(to_list(values, separator), lambda tag: to_category(tag).str.replace_all(r"\s*,\s*", " "))
+        tags = map_elements(to_list(values, separator), lambda tag: to_name(tag).str.replace_all(r"\s*,\s*", " "))
         return to_text(tags.list.join(","), [""])
 
     return per_distinct(column, convert) if column.dtype == pl.String else convert(column)
