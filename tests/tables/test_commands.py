@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 from tfrec.cli.data import check, init
 from tfrec.config import load_config
+from tfrec.data.tables import read_tables
 from tfrec.data.tables.advice.draft import Draft
 from tfrec.errors import UserError
 
@@ -73,14 +74,83 @@ def test_init_recognises_event_types(guess, log):
     assert (config.events.type, config.events.impression, config.tasks["cart"].equals) == ("event", "view", "addtocart")
 
 
-def test_init_recognises_lists(guess):
-    config = guess(pl.DataFrame({"shown_item_ids": ["[1, 2]"] * 9, "clicked_item_ids": ["[2]"] * 9}))
-    assert config.events.lists and config.tasks["click"].column == "clicked_item_ids"
+def test_init_takes_the_impressions_that_name_an_item(guess, log):
+    views = log.select("Timestamp", user_id=None, user_pseudo_id="Customer ID", item_id=pl.col("productId").cast(str))
+    types = {"page_view": views.with_columns(item_id=pl.lit("(not set)")), "view_item": views, "purchase": views[::5]}
+    events = guess(pl.concat(rows.with_columns(event_name=pl.lit(name)) for name, rows in types.items())).events
+    assert (events.impression, events.user) == ("view_item", "user_pseudo_id")
+
+
+@pytest.mark.parametrize(("shown", "clicked"), [("[1, 2]", "[2]"), ("1|2", "2")])
+def test_init_recognises_lists(guess, shown, clicked):
+    log = pl.DataFrame({"shown_item_ids": [shown] * 9, "clicked_item_ids": [clicked] * 9})
+    config = guess(log, items=pl.DataFrame({"sku": ["x", "y"], "id": [1, 2]}))
+    assert (config.events.lists, config.tasks["click"].column, config.items.id) == (True, "clicked_item_ids", "id")
+
+
+def test_an_id_with_bars_is_not_a_list(guess):
+    assert not guess(
+        pl.DataFrame({"item_id": ["v1|17|0", "v1|18|0"] * 9, "user": "a", "query": "b", "clicked": 1})
+    ).events.lists
+
+
+@pytest.mark.parametrize(
+    "header",
+    [
+        ["Kundennummer", "Art.-Nr.", "Suchbegriff", "Geklickt", "Preis (€)", "Telefon", "Umsatz"],
+        ["用户ID", "商品编号", "搜索词", "是否点击", "价格(元)", "用户手机号", "成交金额"],
+        ["Visitor", "Product SKU", "Keywords", "Was Clicked?", "Item Price", "Billing Street", "Subtotal"],
+    ],
+)
+def test_init_reads_other_words_for_the_same_columns(guess, log, header):
+    columns = log.select("Customer ID", "productId", "Search Term", "Clicked", pl.col("productId").alias("x") * 1.5)
+    config = guess(pl.DataFrame(dict(zip(header, [*columns, log["city"], log["revenue"]], strict=True))))
+    events = config.events
+    assert [events.user, events.item, events.query, config.tasks["click"].column, config.items.price] == header[:5]
+    assert events.features | events.candidate_features | config.users.features == {}
+
+
+def test_init_finds_a_day_and_its_time_by_their_values(guess, log):
+    time = pl.from_epoch("Timestamp").dt
+    events = guess(log.select("productId", a=time.to_string("%H:%M"), b=time.to_string("%d.%m.%Y"))).events
+    assert (events.time, events.time_of_day) == ("b", "a")
+
+
+def test_init_on_orders_sets_aside_guests_returns_and_what_follows_the_sale(guess, log, tmp_path):
+    row = pl.int_range(ROWS)
+    orders = log.select(
+        "productId",
+        "device",
+        payment="badge",
+        customer=pl.when(row % 3 > 0).then(pl.col("Customer ID") + 1).otherwise(0),
+        quantity=pl.when(row < 10).then(-1).otherwise(2),
+        status=pl.when(row >= ROWS - 20).then(pl.lit("Cancelled")).otherwise(pl.lit("Completed")),
+    )
+    config = guess(orders)
+    events = read_tables(config).events
+    assert (events.height, (events["user"] == "0").sum()) == (ROWS - 30, 0)
+    assert config.events.features | config.events.candidate_features == {"device": "category"}
+
+
+def test_init_leaves_out_a_position_of_clicks_only_and_a_users_totals(guess, log):
+    users = pl.DataFrame({"Customer ID": range(30), "age": np.arange(30) * 2, "Total Spent": np.arange(30) * 9.5})
+    config = guess(log.with_columns(position=pl.when(Clicked="yes").then(pl.col("productId") + 1)), users=users)
+    assert (config.events.position, config.users.features) == (None, {"age": "number"})
+
+
+def test_init_quotes_no_email_address(guess, log, tmp_path):
+    assert guess(log.drop("Customer ID")).events.user == "email"
+    assert "@" not in (tmp_path / "out/config.yaml").read_text(encoding="utf-8")
+
+
+def test_init_asks_for_a_header(write, tmp_path):
+    with pytest.raises(UserError, match=r"no header.*events\.columns"):
+        init(write("log.csv", "1,17,pv,1700000000\n2,18,buy,1700000009\n"), tmp_path / "config.yaml")
 
 
 def test_one_bad_cell_does_not_turn_a_number_into_a_category(guess, capsys):
     log = pl.DataFrame({"sku": range(30), "distance": ["#REF!", *(f"{each}.5" for each in range(29))]})
-    assert guess(log).events.features == {"distance": "number"}
+    assert guess(log.with_columns(clicked=pl.col("sku") % 2)).events.features == {"distance": "number"}
     assert "'#REF!' is not a number" in capsys.readouterr().out
 
 
@@ -130,3 +200,10 @@ def test_check_warns_when_the_items_table_has_other_ids(write, log, capsys):
     write("items.parquet", pl.DataFrame({"sku": [str(log["productId"][0]), "other"]}))
     check(write("config.yaml", "{events: {path: log.parquet, item: productId}, items: {path: items.parquet, id: sku}}"))
     assert "The items table lacks the item of 9" in " ".join(capsys.readouterr().out.split())
+
+
+def test_check_warns_of_unread_lists_shared_guests_and_unused_features(write, capsys):
+    write("log.csv", "shown,who,price\n" + "".join(f"{row}|{row + 1},{row * (row % 2)},{row}\n" for row in range(200)))
+    check(write("config.yaml", "events: {path: log.csv, item: shown, user: who, candidate_features: {price: number}}"))
+    printed = capsys.readouterr().out
+    assert "set events.lists" in printed and 'missing: {who: "0"}' in printed and "Without `tasks`" in printed

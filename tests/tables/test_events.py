@@ -172,3 +172,10 @@ def test_item_details_in_lists_go_to_their_items(read):
 def test_lists_out_of_step_are_refused(read):
     with pytest.raises(UserError, match=r"row 2, column 'price'.*one value for each ID"):
         read("item,price\n7|8,1\n", lists=True, candidate_features={"price": "number"})
+
+
+def test_actions_that_follow_no_impression_say_so(read):
+    log = "item,user,time,event\n1,a,2026-01-01,view\n2,a,2026-01-02,view\n1,b,2026-01-01,cart\n"
+    tasks = {"tasks": {"cart": {"column": "event", "equals": "cart"}}}
+    with pytest.raises(UserError, match="no 'cart' row follows a 'view' row"):
+        read(log, tasks, user="user", time="time", type="event", impression="view")

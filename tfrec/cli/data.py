@@ -3,14 +3,11 @@
 import io
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from tfrec.errors import UserError
-
-if TYPE_CHECKING:
-    import polars as pl
 
 
 def init(
@@ -21,6 +18,7 @@ def init(
     force: Annotated[bool, typer.Option("--force", help="Replace the config if it exists.")] = False,
 ) -> None:
     """Write a commented config from the files' columns."""
+    from tfrec.cli.files import writing
     from tfrec.config import load_config
     from tfrec.data.tables import read_tables
     from tfrec.data.tables.advice.guess import guess_config
@@ -32,10 +30,10 @@ def init(
         raise UserError(f"{out} exists. Add --force to replace it.")
     draft = guess_config(events, items, users, out.parent)
     try:
-        out.parent.mkdir(parents=True, exist_ok=True)
-        out.write_text(draft.to_yaml(), encoding="utf-8")
+        with writing(out) as file:
+            file.write_text(draft.to_yaml(), encoding="utf-8")
     except OSError as error:
-        raise UserError(f"Cannot write {out}: {error}") from None
+        raise UserError(f"Cannot write {out}: {error.strerror}.") from None
     print(draft.to_yaml())
     _print_list("Notes", draft.notes)
     try:
@@ -48,6 +46,7 @@ def init(
 
 def check(config: Annotated[Path, typer.Argument(help="The config file.")]) -> None:
     """Read and check the data, and print a summary."""
+    from tfrec.cli.summary import print_table
     from tfrec.config import load_config
     from tfrec.data.tables import read_tables
     from tfrec.data.tables.advice.health import column_summary, find_warnings, split_summary
@@ -58,8 +57,9 @@ def check(config: Annotated[Path, typer.Argument(help="The config file.")]) -> N
     tables = read_tables(settings)
     sizes = {"event": tables.events, "item": tables.items, "user": tables.users}
     print(", ".join(count_of(table.height, noun) for noun, table in sizes.items() if table is not None))
-    _print_table(split_summary(tables, settings))
-    _print_table(column_summary(tables))
+    for title, summary in {"Splits": split_summary(tables, settings), "Inputs": column_summary(tables)}.items():
+        print_table(title, summary.columns, summary.rows())
+    print()
     _print_list("Notes", tables.notes)
     warnings = find_warnings(tables, settings)
     _print_list("Warnings", warnings)
@@ -70,18 +70,6 @@ def _tolerate_any_terminal() -> None:
     """The output quotes the user's data, which the terminal's encoding may not cover."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
-
-
-def _print_table(frame: "pl.DataFrame") -> None:
-    from rich import box
-    from rich.console import Console
-    from rich.table import Column, Table
-
-    table = Table(*(Column(name, overflow="fold") for name in frame.columns), box=box.SIMPLE_HEAD)
-    for row in frame.rows():
-        table.add_row(*row)
-    # Cells hold the user's text, in which `[red]` is not markup.
-    Console(markup=False, emoji=False, highlight=False).print(table)
 
 
 def _print_list(heading: str, sentences: list[str]) -> None:

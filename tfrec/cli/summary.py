@@ -1,4 +1,4 @@
-"""A run's main figures on the terminal."""
+"""Tables on the terminal, and a run's main figures as such."""
 
 from collections.abc import Iterable, Sequence
 from typing import Any

@@ -49,6 +49,12 @@ def join_actions(
         used = used | is_action
         hours = task.window_hours or events.window_hours
         matched = _match(keys.filter(is_action), impressions, round(hours * HOUR_MS))
+        if matched.is_empty() and stored is None:
+            raise UserError(
+                f"{table.name}, column {type_column!r}: no {task.equals!r} row follows a {events.impression!r} row of "
+                f"its item and its user or request within {hours:g} hours. Check events.impression, events.user and "
+                f"events.window_hours, or remove tasks.{name}."
+            )
         if lost := int(is_action.sum()) - matched.height:
             table.notes.append(
                 f"Dropped {lost:,} of {count_of(is_action.sum(), f'{name} event')} with no impression of the item for "

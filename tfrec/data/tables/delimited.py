@@ -21,7 +21,8 @@ SEPARATORS = "\t;,|"
 _HEADER_SEARCH_LINES = 50
 _BATCH_ROWS = 250_000
 _CELL_END = "\x1f"
-_FOOTER = rf"(?i)^(?:(?:grand )?totals?|sum|summe|gesamt(?:summe|ergebnis)?|合计|总计|\(\d+ rows?\)|```):?\s*(?:{_CELL_END}|$)"
+_TOTAL = "(?:grand )?totals?|sum|summe|gesamt(?:summe|ergebnis)?|合计|总计"
+_FOOTER = rf"(?i)^(?:{_TOTAL}|\(\d+ rows?\)|```):?\s*(?:{_CELL_END}|$)"
 
 
 def plain_name(name: str) -> str:

@@ -24,6 +24,14 @@ class Draft:
     def add(self, keys: tuple[str, ...], value: Any, reason: str = "", used: bool = True) -> None:
         self.guesses.append(Guess(keys, value, reason, used))
 
+    def withdraw(self, keys: tuple[str, ...], reason: str) -> None:
+        for guess in self.guesses:
+            if guess.keys == keys:
+                guess.used, guess.reason = False, reason
+
+    def has(self, section: str) -> bool:
+        return any(guess.used and guess.keys[0] == section for guess in self.guesses)
+
     def to_yaml(self) -> str:
         heading = "# Guessed by `tfrec init`. Only the columns listed here are used. After editing, run `tfrec check`."
         return "\n".join([heading, *_lines(self.guesses, depth=0)]) + "\n"
@@ -33,6 +41,8 @@ def as_yaml(value: Any) -> str:
     """A value on one line, which reads back as it is whatever the user's column names contain."""
     if isinstance(value, dict):
         return "{" + ", ".join(f"{as_yaml(key)}: {as_yaml(each)}" for key, each in value.items()) + "}"
+    if isinstance(value, list):
+        return "[" + ", ".join(map(as_yaml, value)) + "]"
     if (
         isinstance(value, str)
         and re.fullmatch(r"[^\W\d][\w./-]*|\.\.?/[\w./-]+", value)

@@ -5,7 +5,7 @@ import polars as pl
 from tfrec.config.tables import Condition
 from tfrec.data.tables.advice import names
 from tfrec.data.tables.advice.draft import Draft
-from tfrec.data.tables.advice.profile import holds_lists, try_read
+from tfrec.data.tables.advice.profile import try_read
 from tfrec.data.tables.raw import RawTable
 from tfrec.data.tables.wording import count_of
 
@@ -16,12 +16,12 @@ def _in_funnel_order(candidates: list[str]) -> dict[str, str]:
     return {task: found[task] for task in names.ACTIONS if task in found}
 
 
-def guess_typed_tasks(log: RawTable, column: str, can_join: bool, draft: Draft) -> RawTable | None:
+def guess_typed_tasks(log: RawTable, column: str, draft: Draft) -> RawTable | None:
     """Tasks from a column of event types. Returns the impressions, or None if the column is not such a one."""
     counts = dict(log.read(column, "category").drop_nulls().value_counts(sort=True, name="\0count").rows())
     actions = _in_funnel_order(list(counts))
     impression = next(iter(names.named_like(counts, names.IMPRESSIONS)), None)
-    if not (impression and actions and can_join):
+    if not (impression and actions):
         return None
     draft.add(("events", "type"), column, "one row per event")
     draft.add(("events", "impression"), impression, f"{count_of(counts[impression])}, which the actions are joined to")
@@ -33,10 +33,12 @@ def guess_typed_tasks(log: RawTable, column: str, can_join: bool, draft: Draft) 
 
 def guess_list_tasks(log: RawTable, free: list[str], draft: Draft) -> None:
     """Tasks from lists of IDs beside the list of shown ones. Takes their columns out of `free`."""
-    for task, column in _in_funnel_order([each for each in free if holds_lists(log.frame[each])]).items():
+    for task, column in _in_funnel_order(free).items():
         free.remove(column)
         filled = try_read(log, column, "tags") is not None
-        draft.add(("tasks", task), {"column": column}, "a list of IDs" if filled else "it is empty", used=filled)
+        # One flag for a whole search does not say which item it was.
+        listed = filled and try_read(log, column, "flag") is None
+        draft.add(("tasks", task), {"column": column}, "a list of IDs" if listed else "it lists no IDs", used=listed)
 
 
 def guess_label_tasks(log: RawTable, free: list[str], draft: Draft) -> dict[str, pl.Series]:
@@ -68,6 +70,6 @@ def offer_flags_as_tasks(log: RawTable, free: list[str], draft: Draft) -> None:
     for column in free:
         flags = try_read(log, column, "flag")
         if flags is not None and flags.drop_nulls().n_unique() == 2:
-            reason = "if this is a label, uncomment it and remove it from the features"
+            reason = "if this is a label, uncomment it, and do not use it as a feature"
             draft.add(("tasks", names.snake_case(column) or "label"), {"column": column}, reason, used=False)
     draft.notes.append("No label was found. Without `tasks`, every row is a positive, as in a log of purchases.")

@@ -7,6 +7,7 @@ import polars as pl
 
 from tfrec.config import Config
 from tfrec.config.tables import SPLITS
+from tfrec.data.tables.advice.draft import as_yaml
 from tfrec.data.tables.advice.leaks import find_leak
 from tfrec.data.tables.read import Tables
 from tfrec.data.tables.wording import count_of, quoted
@@ -57,7 +58,7 @@ def find_warnings(tables: Tables, config: Config) -> list[str]:
         *_about_labels(tables.events, config),
         *_about_leaks(tables, config),
         *_about_times(tables.events),
-        *_about_rows(tables),
+        *_about_rows(tables, config),
         *_about_joins(tables, config),
         *_about_columns(tables),
     ]
@@ -105,11 +106,13 @@ def _about_leaks(tables: Tables, config: Config) -> Iterator[str]:
     train = tables.events.filter(split="train")
     labels = {task: train[f"label/{task}"] for task in config.tasks}
     for column in train:
-        if column.name.startswith(("scene/", "candidate/")) and (reason := find_leak(column, labels)):
+        if column.name.startswith(("scene/", "candidate/", "position")) and (reason := find_leak(column, labels)):
             yield (
-                f"Feature {column.name.split('/', 1)[1]!r} may give the label away: {reason}. "
+                f"Feature {column.name.split('/', 1)[-1]!r} may give the label away: {reason}. "
                 "Remove it unless it is known before the item is shown."
             )
+    if not config.tasks and config.events.candidate_features:
+        yield "Without `tasks` the rankers learn from retrieved items, which have no events.candidate_features."
 
 
 def _about_times(events: pl.DataFrame) -> Iterator[str]:
@@ -130,15 +133,27 @@ def _about_times(events: pl.DataFrame) -> Iterator[str]:
         yield f"{overlap:.0%} of test rows are older than the last training row, which flatters the model."
 
 
-def _about_rows(tables: Tables) -> Iterator[str]:
+def _about_rows(tables: Tables, config: Config) -> Iterator[str]:
     events = tables.events
     if {"time", "item"} <= set(events.columns) and (repeats := events.height - tables.source.hash_rows().n_unique()):
         yield f"The log repeats {count_of(repeats)} exactly. They are kept, and count twice."
+    if (
+        "item" in events.columns
+        and not tables.has_catalogue
+        and events["item"].n_unique() > max(100, 0.95 * len(events))
+    ):
+        yield (
+            f"Nearly every row has an item of its own, such as {quoted(events['item'][0])}. "
+            "Check events.item, and if it lists several items, set events.lists."
+        )
     if "user" in events.columns and events["user"].n_unique() > 20:
         user, rows = events["user"].drop_nulls().value_counts(sort=True).row(0)
         if rows > 0.2 * events.height:
             share = rows / events.height
-            yield f"User {user!r} has {share:.0%} of all rows. If it stands for guests, add it to events.missing."
+            yield (
+                f"User {user!r} has {share:.0%} of all rows. "
+                f"If it stands for guests, set `missing: {as_yaml({config.events.user: user})}` under events."
+            )
     if "request" not in events.columns:
         return
     # Every row of a request is scored with one user, one query and one scene.

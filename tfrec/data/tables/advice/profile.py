@@ -4,9 +4,11 @@ import polars as pl
 
 from tfrec.data.tables.advice import names
 from tfrec.data.tables.raw import RawTable
+from tfrec.data.tables.values import TAG_SEPARATORS
 from tfrec.errors import UserError
 
 _FEW_VALUES = 10
+_ROWS_PER_ID = 20
 
 
 def try_read(table: RawTable, column: str, kind: str) -> pl.Series | None:
@@ -32,6 +34,19 @@ def fits(table: RawTable, column: str, kind: str) -> bool:
     return sum(readable) > len(readable) / 2
 
 
+def candidates(table: RawTable, columns: list[str], patterns: list[str]) -> list[str]:
+    """The columns that are named like a role, likeliest first. Those that are mostly blank come last."""
+    named = names.named_like(columns, patterns)
+    return sorted(named, key=lambda column: table.frame[column].count() < table.frame.height / 2)
+
+
+def holds_id_lists(column: pl.Series) -> bool:
+    """Without brackets, only the name tells the list `1|2|3` from one ID with bars in it."""
+    if column.dtype == pl.String and names.named_like([column.name], [names.LISTS]):
+        return holds_lists(column) or column.str.contains(f"[{TAG_SEPARATORS}]").sum() > column.count() / 2
+    return holds_lists(column)
+
+
 def holds_lists(column: pl.Series) -> bool:
     if column.dtype == pl.String:
         return bool(column.count()) and column.str.contains(r"^\s*(\[.*\])?\s*$").all()
@@ -53,6 +68,9 @@ def feature_type(table: RawTable, column: str) -> tuple[str, str | None]:
         return kind, "it has one value"
     if kind == "category" and values.n_unique() > max(_FEW_VALUES, 0.9 * values.count()):
         return kind, "nearly every row has its own value"
+    is_id = table.section == "events" and kind == "category" and names.mentions(column, names.IDS)
+    if is_id and values.n_unique() > max(_FEW_VALUES, values.count() / _ROWS_PER_ID):
+        return kind, "it is an ID whose values are too rare to learn from"
     if (
         kind == "number"
         and len(values) > _FEW_VALUES
@@ -62,11 +80,24 @@ def feature_type(table: RawTable, column: str) -> tuple[str, str | None]:
     return kind, None
 
 
+def holds_times(table: RawTable, column: str) -> bool:
+    """A number is only a time if it is named like one and is too large to be a duration or a flag."""
+    cells = table.frame[column]
+    if not cells.dtype.is_temporal() and fits(table, column, "number"):
+        numbers = try_read(table, column, "number")
+        if not names.mentions(column, names.TIMES) or numbers is None or (numbers < 10**7).any():
+            return False
+    return fits(table, column, "time")
+
+
+def holds_times_of_day(column: pl.Series) -> bool:
+    if column.dtype == pl.String:
+        return column.str.contains(r"(?i)^\s*\d\d?:\d\d[\d:.,]*\s*([ap]m)?\s*$").sum() > len(column) / 2
+    return column.dtype == pl.Time
+
+
 def _scalar_type(table: RawTable, column: str, values: pl.Series) -> str:
-    numeric = fits(table, column, "number") and not table.frame[column].dtype.is_temporal()
-    # A number is only a time if it is named like one and is too large to be a duration.
-    could_be_time = not numeric or (names.mentions(column, names.TIMES) and values.str.contains(r"^\d{8}").all())
-    if could_be_time and fits(table, column, "time"):
+    if holds_times(table, column):
         return "time"
     if names.mentions(column, "geo_?hash") and fits(table, column, "geohash"):
         return "geohash"
@@ -75,7 +106,7 @@ def _scalar_type(table: RawTable, column: str, values: pl.Series) -> str:
         or values.str.contains("|", literal=True).sum() > len(values) / 10
     ):
         return "tags"
-    if numeric:
+    if fits(table, column, "number"):
         is_code = names.mentions(column, names.CODES) or values.str.contains(r"^0\d").any()
         few_integers = (
             values.n_unique() <= min(_FEW_VALUES, len(values) // 10) and values.str.contains(r"^-?\d\d?$").all()
