@@ -100,10 +100,9 @@ class Tally:
             readings = self._buffer[: self._height * width].reshape(-1, width)
             list(pool.map(partial(_blank, readings), blocks(self._height)))
             count = partial(self._count, statistic, carried, readings)
-            # One batch is counted while the last is kept, and no more pile up behind a slow disk.
-            batches = (
-                pool.map(count, ranges[at : at + _RANGES_AT_ONCE]) for at in range(0, len(ranges), _RANGES_AT_ONCE)
-            )
+            # `pairwise` starts one batch before the last is kept, and no more can pile up behind a slow disk.
+            starts = range(0, len(ranges), _RANGES_AT_ONCE)
+            batches = (pool.map(count, ranges[start : start + _RANGES_AT_ONCE]) for start in starts)
             for counted, _ in pairwise(chain(batches, [()])):
                 keep(list(counted))
         return readings[:-1]
@@ -114,9 +113,8 @@ class Tally:
         roles = {log.described_by(each)[0] for parts in keyed for each in parts}
         role, table = log.described_by(part)
         owners = log.part(part, {role: np.arange(table.height)})
-        bounds = _even_bounds(
-            np.bincount(owners, np.bincount(log.column(role), minlength=len(owners))), self._range_facts
-        )
+        rows_by_owner = np.bincount(owners, np.bincount(log.column(role), minlength=table.height))
+        bounds = _even_bounds(rows_by_owner, self._range_facts)
         # Facts without an owner make up group 0.
         group = np.searchsorted(bounds, owners, "right").astype(np.int32)
 
