@@ -10,7 +10,7 @@ from tfrec.export.compare import differences
 from tfrec.export.publish import publish
 from tfrec.export.session import LoadedModel
 from tfrec.export.verify import verify
-from tfrec.export.warmup import WARMUP_FILE, write_warmup
+from tfrec.export.warmup import WARMUP_FILE
 
 from . import models
 
@@ -85,9 +85,7 @@ def test_it_says_what_it_could_not_run(tmp_path, adder):
     ("function", "obstacle"), [(tf.reduce_sum, "first dimension"), (tf.nn.softmax, "row 0 gets another answer alone")]
 )
 def test_it_warns_of_signatures_that_batching_would_break(tmp_path, function, obstacle):
-    models.save_function(tmp_path, function)
-    write_warmup(tmp_path, models.X_REQUESTS)
-    report = verify(tmp_path)
+    report = verify(publish(lambda folder: models.save_function(folder, function), tmp_path, models.X_REQUESTS, 1))
     assert report.ok
     assert obstacle in report.notes[0]
 

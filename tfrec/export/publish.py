@@ -10,7 +10,7 @@ import tensorflow as tf
 from tfrec.errors import UserError
 from tfrec.export.verify import verify
 from tfrec.export.versions import add_version, latest, rollback, versions
-from tfrec.export.warmup import Requests, write_warmup
+from tfrec.export.warmup import Requests, unanswered, write_warmup
 
 __all__ = ["latest", "publish", "rollback", "versions"]
 
@@ -29,13 +29,15 @@ def publish(write: Callable[[Path], None], base: Path, requests: Requests, keep:
     def fill(draft: Path) -> None:
         try:
             write(draft)
-            write_warmup(draft, requests)
+            write_warmup(draft, unanswered(draft, requests))
+            report = verify(draft, custom_ops, optimize=False)
+            if not report.ok:
+                problems = ["The export failed verification and was not published.", *report.problems]
+                raise UserError("\n- ".join(problems))
+            write_warmup(draft, report.answered)
         except tf.errors.OpError as error:
             if os.strerror(errno.ENOSPC) in error.message:
                 raise OSError(errno.ENOSPC, error.message) from error
             raise
-        report = verify(draft, custom_ops, optimize=False)
-        if not report.ok:
-            raise UserError("\n- ".join(["The export failed verification and was not published.", *report.problems]))
 
     return add_version(base, fill, keep)

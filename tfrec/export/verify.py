@@ -1,7 +1,7 @@
 """Checks that the stock TensorFlow Serving loader can load an export, and gets the answers recorded at export."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from tensorflow.core.protobuf.meta_graph_pb2 import SignatureDef
@@ -25,11 +25,15 @@ class Report:
     version_dir: Path
     problems: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
-    signatures_run: list[str] = field(default_factory=list)
+    answered: list[Record] = field(default_factory=list)
 
     @property
     def ok(self) -> bool:
         return not self.problems
+
+    @property
+    def signatures_run(self) -> list[str]:
+        return sorted({record.signature for record in self.answered})
 
     def __str__(self) -> str:
         if self.ok:
@@ -77,14 +81,14 @@ def _replay(report: Report, signatures: Mapping[str, SignatureDef], scann: bool,
         if isinstance(together, str):
             report.problems.append(f"{record.signature} fails: {together}")
             continue
+        report.answered.append(replace(record, outputs=together))
         if not record.outputs:
             report.notes.append(f"{record.signature} has no recorded answer to compare with.")
         for difference in differences(record.outputs, together, _TOLERANCE):
             report.problems.append(f"{record.signature} does not answer as it did at export: {difference}.")
         if obstacle := _batching_obstacle(record, together, alone):
             report.notes.append(f"Do not serve {record.signature} with --enable_batching: {obstacle}.")
-    report.signatures_run = sorted({record.signature for record in records})
-    if cold := [name for name in signatures if name not in report.signatures_run]:
+    if cold := sorted(signatures.keys() - {record.signature for record in records}):
         report.notes.append(f"Not run, for lack of a warm-up record: {', '.join(cold)}.")
 
 

@@ -10,8 +10,7 @@ from google.protobuf.message import DecodeError
 from tensorflow_serving.apis.prediction_log_pb2 import PredictionLog
 
 from tfrec.errors import UserError
-from tfrec.export.c_process import run_in_c_api
-from tfrec.export.graph import callable_signatures, needs_scann, read_meta_graph
+from tfrec.export.graph import callable_signatures, read_meta_graph
 from tfrec.export.tensors import Inputs, Tensors, read_protos, write_protos
 
 WARMUP_FILE = Path("assets.extra", "tf_serving_warmup_requests")
@@ -25,29 +24,29 @@ Requests = Sequence[tuple[str, Mapping[str, Any]]]
 class Record:
     signature: str
     inputs: Tensors
-    outputs: Tensors  # Empty if another tool wrote the record without its response.
+    outputs: Tensors  # Empty before the first run, or if another tool wrote the record without its response.
 
 
-def write_warmup(version_dir: Path, requests: Requests) -> None:
-    """Runs the requests and stores them, with their answers, in the model's folder."""
+def unanswered(version_dir: Path, requests: Requests) -> list[Record]:
+    """The requests, with their defaults filled in."""
     if len(requests) > MAX_RECORDS:
         raise ValueError(f"TensorFlow Serving takes at most {MAX_RECORDS} warm-up requests, not {len(requests)}.")
-    meta_graph = read_meta_graph(version_dir)
-    signatures = callable_signatures(meta_graph)
+    signatures = callable_signatures(read_meta_graph(version_dir))
     # An op that a server lacks may go unnoticed until its signature runs.
     if cold := signatures.keys() - {name for name, _ in requests}:
         raise ValueError(f"Every signature needs a warm-up request. These have none: {', '.join(sorted(cold))}.")
-    calls = [(signatures[name], Inputs(signatures[name]).complete(inputs)) for name, inputs in requests]
-    answers = run_in_c_api(version_dir, calls, needs_scann(meta_graph), optimize=False)
+    return [Record(name, Inputs(signatures[name]).complete(inputs), {}) for name, inputs in requests]
+
+
+def write_warmup(version_dir: Path, records: Sequence[Record]) -> None:
     path = version_dir / WARMUP_FILE
     path.parent.mkdir(exist_ok=True)
     with tf.io.TFRecordWriter(str(path)) as writer:
-        for (name, _), (_, inputs), answer in zip(requests, calls, answers, strict=True):
+        for record in records:
             log = PredictionLog()
-            # A call that failed has no answer to store, and verification reports it.
-            write_protos({} if isinstance(answer, str) else answer, log.predict_log.response.outputs)
-            write_protos(inputs, log.predict_log.request.inputs)
-            log.predict_log.request.model_spec.signature_name = name
+            write_protos(record.outputs, log.predict_log.response.outputs)
+            write_protos(record.inputs, log.predict_log.request.inputs)
+            log.predict_log.request.model_spec.signature_name = record.signature
             writer.write(log.SerializeToString())
 
 

@@ -12,6 +12,8 @@ from pydantic_core import to_jsonable_python
 Tensors = dict[str, tf.Tensor]
 # Added to a logit, this gives it no weight in a softmax, yet keeps every sum and gradient finite.
 MASKED = -1e9
+# Nothing here needs AutoGraph, which would double the time to a first step.
+without_autograph = tf.autograph.experimental.do_not_convert
 
 
 def _plain(value: Any) -> Any:

@@ -6,14 +6,13 @@ import tensorflow as tf
 import tf_keras as keras
 
 from tfrec.config.stages import Training
-from tfrec.layers.base import MirrorsConstructor, Tensors
+from tfrec.layers.base import MirrorsConstructor, Tensors, without_autograph
 from tfrec.layers.precision import bfloat16_products
 from tfrec.layers.randomness import seeded
 from tfrec.models.optimizer import WeightAverage, make_optimizer
 
 # Lower draws belong to the making of a batch.
 _FIRST_DRAW = 1000
-_no_autograph = tf.autograph.experimental.do_not_convert
 
 
 class Model(MirrorsConstructor, keras.Model):
@@ -77,17 +76,16 @@ class Model(MirrorsConstructor, keras.Model):
         # Replicas' gradients are summed.
         return tf.add_n([loss, *self.losses]) / tf.distribute.get_strategy().num_replicas_in_sync
 
-    # Nothing here needs AutoGraph, which would double the time to the first step.
-    @_no_autograph
+    @without_autograph
     def train_step(self, data: Any) -> dict[str, tf.Tensor]:
         seed = keras.utils.unpack_x_y_sample_weight(data)[0].get("seed")
         with seeded(seed, _FIRST_DRAW), bfloat16_products(self.settings.bfloat16):
             return super().train_step(data)
 
-    @_no_autograph
+    @without_autograph
     def test_step(self, data: Any) -> dict[str, tf.Tensor]:
         return super().test_step(data)
 
-    @_no_autograph
+    @without_autograph
     def predict_step(self, data: Any) -> Any:
         return self.predictions(keras.utils.unpack_x_y_sample_weight(data)[0], super().predict_step(data))

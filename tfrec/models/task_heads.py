@@ -8,7 +8,7 @@ import tf_keras as keras
 
 from tfrec.data.sampling import keep_rates
 from tfrec.features.schema import Schema
-from tfrec.layers.base import Tensors
+from tfrec.layers.base import Tensors, without_autograph
 from tfrec.layers.calibration import Calibration
 from tfrec.models.base import Model
 from tfrec.models.losses import counted_heads
@@ -52,7 +52,7 @@ class TaskHeads(Model):
             self.compiled_metrics.update_state(y, self.probabilities(x, y_pred), weights)
         return {metric.name: metric.result() for metric in self.metrics if metric not in self.aucs}
 
-    @tf.autograph.experimental.do_not_convert
+    @without_autograph
     def test_step(self, data: Any) -> Tensors:
         inputs, targets, weights = keras.utils.unpack_x_y_sample_weight(data)
         outputs = self(inputs, training=False)

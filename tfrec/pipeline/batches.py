@@ -11,6 +11,7 @@ import numpy as np
 import tensorflow as tf
 
 from tfrec.config.stages import Training
+from tfrec.layers.base import without_autograph
 from tfrec.layers.randomness import seeded
 from tfrec.pipeline.examples import specs
 
@@ -18,7 +19,6 @@ from tfrec.pipeline.examples import specs
 _SHARD_ROWS = 2_000_000
 # A small log gets smaller batches, so that an epoch is still this many updates.
 _FEWEST_STEPS_PER_EPOCH, _SMALLEST_BATCH = 32, 64
-_without_autograph = tf.autograph.experimental.do_not_convert
 
 
 class Reader(NamedTuple):
@@ -101,7 +101,12 @@ class Batches:
             return inputs | {"seed": seed}, *rest
 
         data = tf.data.Dataset.from_generator(lambda: self.read(start, reader), output_signature=self._specs)
-        return data.enumerate(start).map(_without_autograph(to_inputs)).prefetch(2)
+        return data.enumerate(start).map(without_autograph(to_inputs)).prefetch(2)
+
+    @cached_property
+    def from_start(self) -> tf.data.Dataset:
+        """Kept, since making a dataset traces `to_inputs`."""
+        return self.dataset()
 
     def epochs(self) -> tf.data.Dataset:
         """One epoch, and the next each time that it is read again."""
@@ -120,5 +125,5 @@ class Batches:
 
 
 def finite(read: Callable[[], Iterator[tuple]], steps: int, spec: Any, to_inputs: Callable) -> tf.data.Dataset:
-    data = tf.data.Dataset.from_generator(read, output_signature=spec).map(_without_autograph(to_inputs))
+    data = tf.data.Dataset.from_generator(read, output_signature=spec).map(without_autograph(to_inputs))
     return data.apply(tf.data.experimental.assert_cardinality(steps)).prefetch(2)

@@ -41,22 +41,17 @@ class Cluster:
         """Brings the trained weights back."""
 
     def data(self, batches: Batches, first_step: int, steps: int) -> Any:
-        return batches.dataset(first_step)
+        return batches.dataset(first_step) if first_step else batches.from_start
 
     def agreed(self, score: float) -> float:
         """One figure for all workers, so that they stop together."""
         return score
 
 
-class _Synchronous(Cluster):
-    """Mirrored variables. A step's batch is divided among the replicas, so the recipe is that of one device."""
+class _Spread(Cluster):
+    """Under a strategy."""
 
-    # In a loop, the exchange of sparse gradients would have to keep its first shape.
-    steps_per_call = 1
-
-    def __init__(self, strategy: tf.distribute.Strategy) -> None:
-        self.strategy, self.is_chief = strategy, strategy.extended.should_checkpoint
-        self.layout = f"{strategy.num_replicas_in_sync} replicas"
+    strategy: tf.distribute.Strategy
 
     def scope(self) -> AbstractContextManager:
         return self.strategy.scope()
@@ -83,6 +78,17 @@ class _Synchronous(Cluster):
                 values = np.concatenate([values, next(shards)])
             weight.assign(values)
 
+
+class _Synchronous(_Spread):
+    """Mirrored variables. A step's batch is divided among the replicas, so the recipe is that of one device."""
+
+    # In a loop, the exchange of sparse gradients would have to keep its first shape.
+    steps_per_call = 1
+
+    def __init__(self, strategy: tf.distribute.Strategy) -> None:
+        self.strategy, self.is_chief = strategy, strategy.extended.should_checkpoint
+        self.layout = f"{strategy.num_replicas_in_sync} replicas"
+
     def data(self, batches: Batches, first_step: int, steps: int) -> Any:
         def dataset(context: tf.distribute.InputContext) -> tf.data.Dataset:
             reader = Reader(context.input_pipeline_id, context.num_input_pipelines, context.num_replicas_in_sync)
@@ -94,10 +100,8 @@ class _Synchronous(Cluster):
         return float(self.strategy.reduce("MEAN", self.strategy.run(lambda: tf.constant(score)), axis=None))
 
 
-class _ParameterServers(_Synchronous):
+class _ParameterServers(_Spread):
     """Tables are sharded over the servers. Workers run no Python, so they read batches from files in `scratch`."""
-
-    steps_per_call = 4
 
     def __init__(self, resolver: Any, settings: Distribute, scratch: Path) -> None:
         cluster = resolver.cluster_spec()
@@ -110,9 +114,6 @@ class _ParameterServers(_Synchronous):
         files, spec = write_shards(batches, self._scratch, self._workers, steps)
         worker = tf.distribute.coordinator.experimental_get_current_worker_index
         return _DatasetCreator(lambda _: read_shards(files, spec, worker()))
-
-    def agreed(self, score: float) -> float:
-        return score
 
 
 def join_cluster(settings: Distribute, run: Path) -> Cluster:

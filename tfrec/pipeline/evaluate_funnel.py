@@ -2,14 +2,15 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import tensorflow as tf
 
 from tfrec.data.log import LEARNED, TRAIN
+from tfrec.data.replay import Partition
 from tfrec.data.requests import Requests, popularity
 from tfrec.funnel.candidates import MOST_RESULTS, PAGE, best_rows, keep_best
 from tfrec.funnel.funnel import Funnel
@@ -19,12 +20,22 @@ from tfrec.pipeline import metrics
 from tfrec.pipeline.examples import Arrays, Examples, traced
 from tfrec.pipeline.progress import step
 from tfrec.pipeline.retrieved_lists import start_of_day
+from tfrec.pipeline.threads import Result, mapped
 
 _REQUESTS_AT_ONCE = 32
 _COMPARED_REQUESTS, _TIMED_CALLS = 320, 30
 _RARE_QUERY_REQUESTS = 3
 # Enough to fill a list after exclusions and stock.
 _POPULAR_ITEMS = 2000
+
+
+class Batch(NamedTuple):
+    """Some requests: their places among all, their state, their model inputs and their retrieved candidates."""
+
+    places: np.ndarray
+    state: Arrays
+    request: Arrays
+    retrieved: Arrays
 
 
 class FunnelEvaluation:
@@ -65,21 +76,33 @@ class FunnelEvaluation:
             lists |= {"bm25": tf.where(unmatched, lists["popularity"], words), "vectors": vectors}
         return lists
 
-    def batches(self, times: np.ndarray) -> Iterator[tuple[np.ndarray, Arrays, Arrays, Arrays]]:
-        """The first requests, one for each time: their places, state, model inputs and retrieved candidates."""
+    def over_batches(self, times: np.ndarray, function: Callable[[Batch], Result]) -> Iterator[Result]:
+        """`function` of each batch of the first requests, one for each time."""
         rows = self._requests.rows[: len(times)]
-        for places, state, partition in self._examples.replayed(rows, times, _REQUESTS_AT_ONCE):
+
+        def run(replayed: tuple[np.ndarray, Arrays, Partition]) -> Result:
+            places, state, partition = replayed
             request, retrieved = self.retrieve(state)
             statistics = partition.read(rows[places], times[places], retrieved["rows"])
-            yield places, state, request, retrieved | {"statistics": statistics}
+            return function(Batch(places, state, request, retrieved | {"statistics": statistics}))
+
+        return mapped(run, self._examples.replayed(rows, times, _REQUESTS_AT_ONCE))
+
+    def batches(self, times: np.ndarray) -> Iterator[Batch]:
+        return self.over_batches(times, lambda batch: batch)
 
     def lists(self, title: str, times: np.ndarray, *, baselines: bool) -> Arrays:
         """Each list's item rows [requests, length], with state as of `times`."""
+
+        def lists_of(batch: Batch) -> tuple[np.ndarray, Arrays]:
+            places, state, request, retrieved = batch
+            lists = (self._baselines(state, request) if baselines else {}) | {"retrieval": retrieved["rows"]}
+            return places, lists | self._refine(request, retrieved)
+
         parts, order = defaultdict(list), []
         with step(title, len(times)) as progress:
-            for places, state, request, retrieved in self.batches(times):
-                lists = (self._baselines(state, request) if baselines else {}) | {"retrieval": retrieved["rows"]}
-                for name, rows in (lists | self._refine(request, retrieved)).items():
+            for places, lists in self.over_batches(times, lists_of):
+                for name, rows in lists.items():
                     parts[name].append(rows)
                 order.append(places)
                 progress.advance(len(places))
@@ -118,24 +141,23 @@ class FunnelEvaluation:
 
     def consistency(self) -> dict[str, float]:
         """The share of the ranker's top 10 of all retrieved candidates that each order's top `keep` holds."""
-        shares, keep = defaultdict(list), self._funnel.config.preranker.keep
-        for _, _, request, retrieved in self.batches(self._examples.times(self._requests.rows[:_COMPARED_REQUESTS])):
+        keep = self._funnel.config.preranker.keep
 
-            def top(scores: np.ndarray, k: int, retrieved: Arrays = retrieved) -> np.ndarray:
-                return keep_best({name: retrieved[name] for name in ("rows", "real", "passes")} | {"score": scores}, k)[
-                    "rows"
-                ].numpy()
+        def shares_of(batch: Batch) -> Arrays:
+            _, _, request, retrieved = batch
+            listed = {name: retrieved[name] for name in ("rows", "real", "passes")}
+            best = keep_best(listed | {"score": self._rank(request, retrieved)}, PAGE)["rows"].numpy()
+            orders = {"preranker": self._prerank(request, retrieved), "retrieval": retrieved["score"]}
+            kept = {name: keep_best(listed | {"score": each}, keep)["rows"].numpy() for name, each in orders.items()}
+            size = np.maximum(np.count_nonzero(best, axis=1), 1)
+            return {name: metrics.hits(best, rows).sum(axis=1) / size for name, rows in kept.items()}
 
-            best = top(self._rank(request, retrieved), PAGE)
-            for name, scores in (("preranker", self._prerank(request, retrieved)), ("retrieval", retrieved["score"])):
-                shares[name].append(
-                    metrics.hits(best, top(scores, keep)).sum(axis=1) / np.maximum(np.count_nonzero(best, axis=1), 1)
-                )
-        return {name: float(np.concatenate(each).mean()) for name, each in shares.items()}
+        shares = [*self.over_batches(self._examples.times(self._requests.rows[:_COMPARED_REQUESTS]), shares_of)]
+        return {name: float(np.concatenate([each[name] for each in shares]).mean()) for name in shares[0]}
 
     def _milliseconds(self) -> dict[str, float]:
         """Medians for one request, called from Python."""
-        _, state, request, retrieved = next(self.batches(self._examples.times(self._requests.rows[:1])))
+        [(_, state, request, retrieved)] = self.batches(self._examples.times(self._requests.rows[:1]))
         calls: dict[str, tuple] = {"retrieval": (self.retrieve, state)}
         if self._funnel.preranker:
             calls["preranker"] = (self._prerank, request, retrieved)

@@ -17,12 +17,18 @@ from tfrec.pipeline.batches import Batches
 from tfrec.pipeline.checkpoint import Checkpoint, Curve, Progress, set_aside
 from tfrec.pipeline.cluster import Cluster
 from tfrec.pipeline.progress import Step, step
+from tfrec.pipeline.threads import stop_if_failed
 
 _FEWEST_STEPS_PER_ROUND, _MOST_STEPS_PER_ROUND = 24, 5000
 _MIN_GAIN, _ABSURD_LOSS = 1e-3, 1e4
 # Full rates would shake a trained model, whose optimizer has forgotten how far each row had settled.
 _WARM_RATE = 0.3
 Score = Callable[[], float]
+
+
+def build(model: Model, batches: Batches) -> None:
+    if not model.built:
+        model.build_for(batches.from_start.element_spec[0])
 
 
 class _Rounds(keras.callbacks.Callback):
@@ -34,6 +40,9 @@ class _Rounds(keras.callbacks.Callback):
 
     def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
         self._fit.checkpoint.save_if_due(self._progress, self.model)
+
+    def on_train_batch_begin(self, batch: int, logs: Any = None) -> None:
+        stop_if_failed()
 
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
         fit, progress = self._fit, self._progress
@@ -77,8 +86,7 @@ class _Fit:
         with step(title, rounds) as bar:
             progress = self.checkpoint.progress()
             data = self.cluster.data(self.batches, progress.rounds * steps if progress else 0, rounds * steps)
-            if not self.model.built:
-                self.model.build_for(self.batches.dataset().element_spec[0])
+            build(self.model, self.batches)
             if progress is None:
                 start = self.score()
                 weights = set_aside(self.model) if self.validation else []

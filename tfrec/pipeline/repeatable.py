@@ -2,8 +2,14 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from threading import Lock
 
 import tensorflow as tf
+
+_OPTION = "disable_meta_optimizer"
+# The option belongs to the process. Of blocks that overlap, in any threads, the last to end puts back its first value.
+_lock = Lock()
+_found: list[bool] = []
 
 
 @contextmanager
@@ -12,9 +18,11 @@ def repeatable() -> Iterator[None]:
 
     It also takes about a second for each of these graphs, and makes their steps no faster.
     """
-    before = tf.config.optimizer.get_experimental_options().get("disable_meta_optimizer")
-    tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": True})
+    with _lock:
+        _found.append(bool(tf.config.optimizer.get_experimental_options().get(_OPTION)))
+        tf.config.optimizer.set_experimental_options({_OPTION: True})
     try:
         yield
     finally:
-        tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": bool(before)})
+        with _lock:
+            tf.config.optimizer.set_experimental_options({_OPTION: _found.pop()})

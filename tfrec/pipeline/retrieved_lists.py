@@ -16,6 +16,7 @@ from tfrec.layers.base import MASKED, Tensors
 from tfrec.pipeline import metrics
 from tfrec.pipeline.examples import Arrays, Examples, in_batches, traced
 from tfrec.pipeline.progress import step
+from tfrec.pipeline.threads import mapped
 
 _REQUESTS_AT_ONCE = 64
 # This share of requests gets the state of the day's start, which is what a daily export serves.
@@ -73,8 +74,8 @@ def sample_lists(
     batches = examples.replayed(requests.rows, times, _REQUESTS_AT_ONCE) if with_statistics else unread
     width = examples.schema.statistics_width(per_candidate=True)
     with step(title, len(requests)) as progress:
-        for places, state, partition in batches:
-            found, rows = run(state), requests.rows[places]
+        for found, places, state, partition in mapped(lambda batch: (run(batch[1]), *batch), batches):
+            rows = requests.rows[places]
             real, targets = found["real"], metrics.hits(found["rows"], requests.wanted[places])
             if published is not None:
                 real = real & (targets | (published[found["rows"]] <= examples.times(rows)[:, None]))

@@ -14,6 +14,7 @@ from tfrec.models.task_heads import TaskHeads, task_logits
 from tfrec.pipeline import metrics
 from tfrec.pipeline.batches import Batches, Shuffle, batch_size
 from tfrec.pipeline.examples import Examples, capped, in_batches, traced
+from tfrec.pipeline.threads import mapped
 
 ToInputs = Callable[[Tensors, Tensors], Tensors]
 PREDICTED_AT_ONCE = 4096
@@ -27,7 +28,9 @@ def on_rows(function: Callable[[Tensors, Tensors], tf.Tensor | Tensors], example
     run = traced(function)
 
     def apply(rows: np.ndarray) -> np.ndarray | Tensors:
-        parts = [run(examples.state(part), examples.shown(part)) for part in in_batches(rows, PREDICTED_AT_ONCE)]
+        parts = mapped(
+            lambda part: run(examples.state(part), examples.shown(part)), in_batches(rows, PREDICTED_AT_ONCE)
+        )
         return tf.nest.map_structure(lambda *arrays: np.concatenate(arrays), *parts)
 
     return apply

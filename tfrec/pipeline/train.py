@@ -1,4 +1,4 @@
-"""Trains the stages in order."""
+"""Trains the stages, each after those that it learns from."""
 
 import gc
 from collections.abc import Collection
@@ -20,12 +20,14 @@ from tfrec.pipeline.fitting import Fitter
 from tfrec.pipeline.indexing import add_index
 from tfrec.pipeline.progress import step
 from tfrec.pipeline.repeatable import repeatable
-from tfrec.pipeline.train_preranker import distil_preranker, train_preranker
-from tfrec.pipeline.train_ranker import train_matcher, train_ranker
+from tfrec.pipeline.train_preranker import distil_preranker, preranker_jobs
+from tfrec.pipeline.train_ranker import ranker_jobs, train_matcher
 from tfrec.pipeline.train_relevance import train_relevance
 from tfrec.pipeline.train_retrieval import choose_word_weight, train_retrieval
 from tfrec.pipeline.trained import Terms, Trained, add_retrieval, make_inputs
 from tfrec.pipeline.workbench import Workbench
+
+_STAGES = ("retrieval", "ranker", "preranker")
 
 
 def learn_terms(prepared: Prepared, earlier: Terms | None = None) -> Terms | None:
@@ -62,41 +64,37 @@ def _retrieval_stage(bench: Workbench, fitted: bool) -> None:
         bench.index = add_index(bench.funnel, bench.examples)
 
 
-def _ranker_stage(bench: Workbench, fitted: bool) -> None:
-    models, funnel = bench.trained.models, bench.funnel
-    train_ranker(bench, fitted=fitted)
-    funnel.ranker = models["ranker"]
-    if "matcher" in models:
-        train_matcher(bench)
-        funnel.matcher = models["matcher"]
-    if "relevance" in models:
-        train_relevance(bench)
-        funnel.relevance = models["relevance"]
-
-
-def _preranker_stage(bench: Workbench, fitted: bool) -> None:
-    if not fitted:
-        train_preranker(bench)
-    distil_preranker(bench)
-    bench.funnel.set_preranker(bench.trained.models["preranker"])
-
-
-STAGES = {"retrieval": _retrieval_stage, "ranker": _ranker_stage, "preranker": _preranker_stage}
-
-
 @repeatable()
-def train(bench: Workbench, stages: Collection[str] = tuple(STAGES), fitted: Collection[str] = ()) -> None:
-    """Those of `stages` that the config has. A stage that the user has `fitted` only gets what follows its `fit`."""
-    for name, stage in STAGES.items():
-        if name in stages and name in bench.trained.models:
-            stage(bench, name in fitted)
+def train(bench: Workbench, stages: Collection[str] = _STAGES, fitted: Collection[str] = ()) -> None:
+    """Those of `stages` that the config has. A stage that the user has `fitted` only gets what follows its `fit`.
+
+    Models that learn from shown rows need no retrieval, and train beside it.
+    """
+    models, funnel, labelled = bench.trained.models, bench.funnel, bench.prepared.schema.labelled
+    retrieves, ranks, preranks = (name in stages and name in models for name in _STAGES)
+    on_shown_rows = ranker_jobs(bench, fitted="ranker" in fitted) if ranks and labelled else []
+    on_shown_rows += preranker_jobs(bench) if preranks and "preranker" not in fitted else []
+    with bench.beside(on_shown_rows):
+        if retrieves:
+            _retrieval_stage(bench, "retrieval" in fitted)
+        with bench.beside(ranker_jobs(bench, fitted="ranker" in fitted) if ranks and not labelled else []):
+            if ranks and "matcher" in models:
+                train_matcher(bench)
+    if ranks:
+        funnel.ranker, funnel.matcher = models["ranker"], models.get("matcher")
+        if "relevance" in models:
+            train_relevance(bench)
+            funnel.relevance = models["relevance"]
+    if preranks:
+        distil_preranker(bench)
+        funnel.set_preranker(models["preranker"])
 
 
 @repeatable()
 def fit_newest(bench: Workbench) -> list[str]:
     """One more pass for the models that learn from single rows, whose names it returns. The others follow these."""
-    if "retrieval" in bench.trained.models and len(positive_rows(bench.prepared.log, TRAIN)):
-        train_retrieval(bench)
-    if "ranker" in bench.trained.models and bench.prepared.schema.labelled:
-        train_ranker(bench, fitted=False)
-    return [name for name, model in bench.trained.models.items() if model.built]
+    models = bench.trained.models
+    with bench.beside(ranker_jobs(bench) if "ranker" in models and bench.prepared.schema.labelled else []):
+        if "retrieval" in models and len(positive_rows(bench.prepared.log, TRAIN)):
+            train_retrieval(bench)
+    return [name for name, model in models.items() if model.built]

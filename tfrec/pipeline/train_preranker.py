@@ -7,7 +7,8 @@ from tfrec.layers.base import MASKED, Tensors
 from tfrec.pipeline.calibrate import calibrate
 from tfrec.pipeline.examples import specs
 from tfrec.pipeline.shown_rows import ToInputs, adapt, label_score, labelled_batches
-from tfrec.pipeline.train_ranker import encoded, fit_on_batches
+from tfrec.pipeline.threads import Job
+from tfrec.pipeline.train_ranker import encoded, plan_on_batches
 from tfrec.pipeline.workbench import Workbench
 
 _CHECKED_EVERY = 10
@@ -25,20 +26,20 @@ def preranker_inputs(funnel: Funnel) -> ToInputs:
     return to_inputs
 
 
-def train_preranker(bench: Workbench) -> None:
+def preranker_jobs(bench: Workbench) -> list[Job]:
+    """What comes before distillation, and needs no other stage."""
     config, examples, model = bench.config, bench.examples, bench.trained.models["preranker"]
     if bench.fitter.warm:
-        return
+        return []
     to_inputs = preranker_inputs(bench.funnel)
     adapt(model, to_inputs, examples, config.seed)
-    if examples.schema.labelled:
-        batches = labelled_batches(to_inputs, examples, model.settings, config)
-        epochs = min(1, model.settings.epochs, _MOST_LABELLED_STEPS / batches.shuffle.steps_per_epoch)
-        settings, score = (
-            model.settings.model_copy(update={"epochs": epochs}),
-            label_score(model, to_inputs, examples, config.seed),
-        )
-        bench.fitter.fit("Training the pre-ranker", model, batches, settings, score)
+    if not examples.schema.labelled:
+        return []
+    batches = labelled_batches(to_inputs, examples, model.settings, config)
+    epochs = min(1, model.settings.epochs, _MOST_LABELLED_STEPS / batches.shuffle.steps_per_epoch)
+    settings = model.settings.model_copy(update={"epochs": epochs})
+    score = label_score(model, to_inputs, examples, config.seed)
+    return [bench.plan("preranker", "Training the pre-ranker", batches, settings, score)]
 
 
 def distil_preranker(bench: Workbench) -> None:
@@ -46,17 +47,17 @@ def distil_preranker(bench: Workbench) -> None:
     lists = [
         (each.state, each.candidates, outputs) for each, outputs in zip(bench.held_out, bench.teacher, strict=True)
     ]
-    batches = encoded(to_inputs, {*model.INPUTS, "log_weight"}.__contains__)(lists)
+    encode = encoded(to_inputs, {*model.INPUTS, "log_weight"}.__contains__)
     if bench.keeps_small_models:
         # Only a model that has been built is saved whole.
-        model.build_for(specs(batches[0][0]))
+        model.build_for(specs(encode(lists[:1])[0][0]))
         return
+    batches = encode(lists)
     checked = batches[::_CHECKED_EVERY]
     trained = [batch for at, batch in enumerate(batches) if at % _CHECKED_EVERY] or checked
     if not bench.fitter.warm:
         sample = [inputs["retrieval_signals"][inputs["log_weight"] > MASKED / 2] for inputs, _ in checked]
         model.signals["retrieval_signals"].adapt(np.concatenate(sample))
-    curve = fit_on_batches(bench, "Distilling the pre-ranker", model, model.settings, trained, checked)
-    bench.trained.curves["preranker"] = curve
+    plan_on_batches(bench, "preranker", "Distilling the pre-ranker", model.settings, trained, checked)()
     if bench.prepared.schema.labelled:
         calibrate(model, to_inputs, bench.examples, bench.config.seed)

@@ -9,6 +9,7 @@ from tfrec.pipeline.batches import Batches, Shuffle
 from tfrec.pipeline.checkpoint import Curve
 from tfrec.pipeline.examples import Arrays, traced
 from tfrec.pipeline.progress import step
+from tfrec.pipeline.threads import mapped
 from tfrec.pipeline.workbench import Workbench
 
 _HELD_OUT = 0.12
@@ -45,8 +46,8 @@ def train_relevance(bench: Workbench) -> None:
     describe = traced(lambda state, candidates: funnel.relevance_inputs(funnel.request(state), candidates))
     described = []
     with step("Scoring retrieved candidates", len(held_out)) as progress:
-        for lists in held_out:
-            described.append(describe(lists.state, lists.candidates) | {"log_weight": lists.candidates["log_weight"]})
+        for lists, each in zip(held_out, mapped(lambda each: describe(*each[:2]), held_out), strict=True):
+            described.append(each | {"log_weight": lists.candidates["log_weight"]})
             progress.advance()
     inputs = {name: np.concatenate([each.pop(name) for each in described]) for name in list(described[0])}
     logits, targets = inputs.pop("logits"), np.concatenate([lists.targets for lists in held_out])

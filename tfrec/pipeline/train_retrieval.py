@@ -21,6 +21,7 @@ from tfrec.pipeline import metrics
 from tfrec.pipeline.batches import Batches
 from tfrec.pipeline.examples import Arrays, in_batches, specs, traced
 from tfrec.pipeline.retrieval_batches import RetrievalBatches
+from tfrec.pipeline.threads import mapped
 from tfrec.pipeline.workbench import Workbench
 
 _VALIDATION_REQUESTS = 3000
@@ -66,9 +67,8 @@ class RetrievalValidation:
 
     def score(self) -> float:
         self._retriever.refresh()
-        return float(
-            _gain(np.concatenate([self._vectors_only(state)[0] for state in self._states()]), self._requests).mean()
-        )
+        [lists] = np.concatenate([*mapped(self._vectors_only, self._states())], axis=1)
+        return float(_gain(lists, self._requests).mean())
 
     def word_weight(self) -> float:
         retriever, listed = self._retriever, self._inputs.catalogue.listed
@@ -77,7 +77,7 @@ class RetrievalValidation:
             retriever.index = ExactIndex(retriever.vectors, listed)
         scale = retriever.model.score_scale
         merged = traced(lambda state: self._top(state, tuple(scale * weight for weight in _WORD_WEIGHTS)))
-        lists = np.concatenate([merged(state) for state in self._states()], axis=1)
+        lists = np.concatenate([*mapped(merged, self._states())], axis=1)
         gains = np.array([_gain(each, self._requests) for each in lists])
         behind = gains[gains.mean(axis=1).argmax()] - gains
         plausible = behind.mean(axis=1) <= behind.std(axis=1) / len(self._requests) ** 0.5

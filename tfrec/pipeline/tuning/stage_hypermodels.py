@@ -7,9 +7,8 @@ from tfrec.data.requests import positive_rows
 from tfrec.errors import UserError
 from tfrec.models.ranker import HISTORY_LENGTH
 from tfrec.pipeline.fitting import Fitter
-from tfrec.pipeline.shown_rows import adapt, label_score, labelled_batches
-from tfrec.pipeline.train_preranker import distil_preranker, train_preranker
-from tfrec.pipeline.train_ranker import ranker_inputs, train_ranker
+from tfrec.pipeline.train_preranker import distil_preranker, preranker_jobs
+from tfrec.pipeline.train_ranker import adapt_ranker, calibrate_ranker, plan_ranker
 from tfrec.pipeline.train_retrieval import train_retrieval
 from tfrec.pipeline.tuning.hypermodel import StageHyperModel
 from tfrec.pipeline.tuning.space import Options
@@ -75,21 +74,13 @@ class RankerHyperModel(StageHyperModel):
     def train(self, bench: Workbench) -> None:
         if not self.data.schema.labelled:
             bench.retrieved, bench.held_out = self.upstream.retrieved, self.upstream.held_out
-            train_ranker(bench, fitted=False)
-            return
-        # As `train_ranker` does, less the calibration, which costs a graph and a pass and leaves the score as it is.
-        model, examples, config = bench.trained.models[self.stage], bench.examples, bench.config
-        to_inputs = ranker_inputs(bench.funnel.inputs)
-        adapt(model, to_inputs, examples, config.seed)
-        batches = labelled_batches(to_inputs, examples, model.settings, config)
-        score = label_score(model, to_inputs, examples, config.seed)
-        bench.trained.curves[self.stage] = bench.fitter.fit(
-            "Training the ranker", model, batches, model.settings, score
-        )
+        # Calibration is left to `finish`: it costs a graph and a pass, and leaves the score as it is.
+        adapt_ranker(bench)
+        plan_ranker(bench)()
 
     def finish(self, model: Any) -> None:
         if self.data.schema.labelled:
-            train_ranker(self._bench(model, Fitter()), fitted=True)
+            calibrate_ranker(self._bench(model, Fitter()))
 
 
 class PrerankerHyperModel(StageHyperModel):
@@ -111,5 +102,6 @@ class PrerankerHyperModel(StageHyperModel):
         return ["retrieval", "ranker"]
 
     def train(self, bench: Workbench) -> None:
-        train_preranker(bench)
+        for job in preranker_jobs(bench):
+            job()
         distil_preranker(bench)
