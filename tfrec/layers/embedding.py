@@ -8,24 +8,37 @@ import tf_keras as keras
 
 from tfrec.features.fields import UNKNOWN, Field
 from tfrec.layers.base import Layer
-from tfrec.layers.tensors import as_float, masked_mean
+from tfrec.layers.tensors import as_float, flatten_nonzero, masked_mean, pairs
+
+
+def summed_by_place(values: tf.Tensor, sources: tf.Tensor, places: tf.Tensor, count: tf.Tensor) -> tf.Tensor:
+    """[count, dim], in which row `places[i]` has had `values[sources[i]]` added. `sources` must ascend."""
+    membership = tf.raw_ops.SparseTensorToCSRSparseMatrix(
+        indices=tf.cast(pairs(sources, places), tf.int64),
+        values=tf.ones(tf.shape(sources)),
+        dense_shape=tf.cast([tf.shape(values)[0], tf.maximum(count, 1)], tf.int64),
+    )
+    # The product's own `transpose_a` would add in an order that varies with the threads.
+    transposed = tf.raw_ops.SparseMatrixTranspose(input=membership, type=tf.float32)
+    return tf.raw_ops.SparseMatrixMatMul(a=transposed, b=values)[:count]
 
 
 def _bag_sums(rows: tf.Tensor, places: tf.Tensor, bags: tf.Tensor, count: tf.Tensor) -> tf.Tensor:
-    """`tf.sparse.segment_sum`, with a gradient that is a sparse matrix product: four times as fast as its own."""
+    """`tf.sparse.segment_sum`, with a gradient four times as fast as its own."""
 
     def gradient(upstream: tf.Tensor) -> tf.Tensor:
-        pairs, shape = tf.stack([bags, places], axis=1), [tf.shape(upstream)[0], tf.maximum(tf.shape(rows)[0], 1)]
-        membership = tf.raw_ops.SparseTensorToCSRSparseMatrix(
-            indices=tf.cast(pairs, tf.int64), values=tf.ones(tf.shape(bags)), dense_shape=tf.cast(shape, tf.int64)
-        )
-        # The product's own `transpose_a` would add in an order that varies with the threads.
-        transposed = tf.raw_ops.SparseMatrixTranspose(input=membership, type=tf.float32)
-        return tf.ensure_shape(tf.raw_ops.SparseMatrixMatMul(a=transposed, b=upstream)[: tf.shape(rows)[0]], rows.shape)
+        return tf.ensure_shape(summed_by_place(upstream, bags, places, tf.shape(rows)[0]), rows.shape)
 
     return tf.custom_gradient(lambda each: (tf.sparse.segment_sum(each, places, bags, num_segments=count), gradient))(
         rows
     )
+
+
+def row_means(vectors: tf.Tensor, places: tf.Tensor, real: tf.Tensor) -> tf.Tensor:
+    """[M, dim]: the mean of the `vectors` at each row's real `places` [M, L]."""
+    at = tf.where(real)
+    sums = _bag_sums(vectors, tf.gather_nd(places, at), tf.cast(at[:, 0], tf.int32), tf.shape(places)[0])
+    return tf.ensure_shape(sums, [None, vectors.shape[1]]) / tf.maximum(tf.reduce_sum(as_float(real), 1)[:, None], 1.0)
 
 
 class Table(Layer):
@@ -42,6 +55,11 @@ class Table(Layer):
         # Under parameter servers a table is a list of shards.
         lookup = tf.gather if isinstance(self.embeddings, tf.Variable) else tf.nn.embedding_lookup
         return lookup(self.embeddings, ids)
+
+    def means(self, ids: tf.Tensor) -> tf.Tensor:
+        """[M, dim]: the mean for each row of `ids` [M, L], in which 0 pads."""
+        counts = tf.reduce_sum(as_float(ids > 0), axis=1, keepdims=True)
+        return self.bags(*flatten_nonzero(ids), tf.shape(ids)[0]) / tf.maximum(counts, 1.0)
 
     def bags(self, ids: tf.Tensor, bags: tf.Tensor, count: tf.Tensor, weights: tf.Tensor | None = None) -> tf.Tensor:
         """[count, dim]: the sum of each bag's rows, given flat `ids` and their ascending `bags`. `weights` is by id."""

@@ -9,7 +9,7 @@ from tfrec.layers.attention import SelfAttention, ZeroAttention
 from tfrec.layers.base import Layer
 from tfrec.layers.dense import MLP
 from tfrec.layers.embedding import Table
-from tfrec.layers.tensors import as_float, flatten_nonzero, masked_mean
+from tfrec.layers.tensors import masked_mean
 from tfrec.layers.tokenizer import CHARACTER_BUCKETS, QUERY_WORDS
 
 
@@ -54,10 +54,7 @@ class QueryUnit(Layer):
     def call(self, query: dict[str, tf.Tensor]) -> tf.Tensor:
         """`query` has ids `characters` and `pairs`, vectors `words` and `history`, and `real_words`, `real_history`."""
         rows = {"words": masked_mean(query["words"], query["real_words"])}
-        for name, table in self.tables.items():
-            ids = query[name]
-            counts = tf.reduce_sum(as_float(ids > 0), axis=1, keepdims=True)
-            rows[name] = table.bags(*flatten_nonzero(ids), tf.shape(ids)[0]) / tf.maximum(counts, 1.0)
+        rows |= {name: table.means(query[name]) for name, table in self.tables.items()}
         if self.transformer:
             rows["sequence"] = masked_mean(self.transformer(query["words"], query["real_words"]), query["real_words"])
         if "history" in self.granularities:

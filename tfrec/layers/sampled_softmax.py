@@ -7,7 +7,8 @@ import tensorflow_recommenders as tfrs
 
 from tfrec.layers.base import MASKED, Layer
 from tfrec.layers.randomness import uniform
-from tfrec.layers.tensors import as_float
+from tfrec.layers.tensors import as_float, pairs
+from tfrec.layers.top import top_columns
 
 
 class Candidates(NamedTuple):
@@ -22,6 +23,28 @@ class Candidates(NamedTuple):
 class _Task(tfrs.tasks.Retrieval):
     # This method calls `len` on a tensor, so it alone needs AutoGraph, which the training step goes without.
     call = tf.autograph.to_graph(tfrs.tasks.Retrieval.call, recursive=False)
+
+
+def _log_sum_and_picked(scores: tf.Tensor, log_q: tf.Tensor, columns: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    """Each row's `log sum exp(scores - log_q)`, and its scores in `columns`.
+
+    With one gradient for both, this takes a third of the time of the stock cross-entropy and a gather.
+    """
+    rows = tf.broadcast_to(tf.range(tf.shape(columns)[0])[:, None], tf.shape(columns))
+    cells = pairs(rows, columns)
+
+    @tf.custom_gradient
+    def both(scores: tf.Tensor) -> Any:
+        logits = scores - log_q
+        shares = tf.nn.softmax(logits)
+
+        def gradient(of_log_sum: tf.Tensor, of_picked: tf.Tensor) -> tf.Tensor:
+            return tf.tensor_scatter_nd_add(shares * of_log_sum[:, None], cells, of_picked)
+
+        log_sum = tf.reduce_max(logits, axis=1) - tf.math.log(tf.reduce_max(shares, axis=1))
+        return (log_sum, tf.gather_nd(scores, cells)), gradient
+
+    return both(scores)
 
 
 class SampledSoftmax(Layer):
@@ -49,17 +72,13 @@ class SampledSoftmax(Layer):
     def _loss(self, y_true: tf.Tensor, y_pred: tf.Tensor, sample_weight: Candidates) -> tf.Tensor:
         targets, log_q, ignored, weights = sample_weight
         scores = tf.tensor_scatter_nd_add(y_pred, ignored, tf.fill(tf.shape(ignored)[:1], MASKED))
-        losses = tf.nn.sparse_softmax_cross_entropy_with_logits(targets, scores - log_q)
-        if self.hard_negatives:
-            best = tf.math.top_k(scores, tf.minimum(self.hard_negatives + 1, tf.shape(scores)[1])).indices
-            # The row's positive takes the spare place, wherever that is.
-            is_own = best == targets[:, None]
-            is_hard = ~is_own & (tf.cumsum(tf.cast(~is_own, tf.int32), axis=1) <= self.hard_negatives)
-            columns = tf.concat([targets[:, None], best], axis=1)
-            rows = tf.broadcast_to(tf.range(tf.size(targets))[:, None], tf.shape(columns))
-            positive, hard = tf.split(tf.gather_nd(scores, tf.stack([rows, columns], axis=-1)), [1, -1], axis=1)
-            share = self.mix[0] + (self.mix[1] - self.mix[0]) * uniform(tf.shape(hard))
-            log_denominator = losses[:, None] + positive - tf.gather(log_q, targets)[:, None]
-            added = tf.exp(share * positive + (1 - share) * hard - log_denominator) * as_float(is_hard)
-            losses += tf.math.log1p(tf.reduce_sum(added, axis=1))
+        best = top_columns(tf.stop_gradient(scores), self.hard_negatives + 1)
+        # The row's positive takes the spare place, wherever that is.
+        is_own = best == targets[:, None]
+        is_hard = ~is_own & (tf.cumsum(tf.cast(~is_own, tf.int32), axis=1) <= self.hard_negatives)
+        log_sum, picked = _log_sum_and_picked(scores, log_q, tf.concat([targets[:, None], best], axis=1))
+        positive, hard = tf.split(picked, [1, -1], axis=1)
+        share = self.mix[0] + (self.mix[1] - self.mix[0]) * uniform(tf.shape(hard))
+        added = tf.exp(share * positive + (1 - share) * hard - log_sum[:, None]) * as_float(is_hard)
+        losses = log_sum + tf.math.log1p(tf.reduce_sum(added, axis=1)) - positive[:, 0] + tf.gather(log_q, targets)
         return tf.reduce_sum(losses * weights) / as_float(tf.size(targets))

@@ -87,6 +87,11 @@ def gather_each(values: tf.Tensor, columns: tf.Tensor) -> tf.Tensor:
     return tf.gather(values, columns, batch_dims=1)
 
 
+def pairs(first: tf.Tensor, second: tf.Tensor) -> tf.Tensor:
+    """Stacks two int32 tensors, none negative, on a last axis. `tf.stack` would copy each number on its own."""
+    return tf.bitcast(tf.cast(first, tf.int64) + tf.bitwise.left_shift(tf.cast(second, tf.int64), 32), tf.int32)
+
+
 def masked_softmax(logits: tf.Tensor, mask: tf.Tensor) -> tf.Tensor:
     """Zero where masked, so a fully masked row is all zeros."""
     keep = as_float(mask)

@@ -7,7 +7,6 @@ import tensorflow as tf
 
 from tfrec.layers.base import Layer
 from tfrec.layers.embedding import Table
-from tfrec.layers.tensors import as_float, flatten_nonzero
 from tfrec.layers.tokenizer import UNKNOWN_WORD, Vocabulary
 
 # A word has about five pieces, whose random vectors then sum to about the length of the word's own.
@@ -36,8 +35,7 @@ class TermEmbedding(Layer):
 
     def mean(self, words: tf.Tensor) -> tf.Tensor:
         """[M, dim]: the plain mean of each row's words."""
-        counts = tf.reduce_sum(as_float(words > 0), axis=1, keepdims=True)
-        return self.table.bags(*flatten_nonzero(self._known(words)), tf.shape(words)[0]) / tf.maximum(counts, 1.0)
+        return self.table.means(self._known(words))
 
     def direction(self, terms: tf.Tensor, owners: tf.Tensor, count: tf.Tensor) -> tf.Tensor:
         """[count, dim]: the IDF-weighted sum of each owner's terms, at unit length. It starts as a sketch of TF-IDF."""

@@ -25,7 +25,7 @@ class Matcher(Model):
     can learn from all the training requests; the relevance head then reads its logit.
     """
 
-    INPUTS = ("query_words", "query_shares", "item_words", "pair_signals")
+    INPUTS = ("query_words", "query_shares", "item_words", "pair_signals", "log_weight")
 
     def __init__(self, terms: int, sizes: list[int], **kwargs: Any) -> None:
         super().__init__(**kwargs)

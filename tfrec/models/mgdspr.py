@@ -10,14 +10,14 @@ from tfrec.layers.attention import SelfAttention
 from tfrec.layers.base import Layer, Tensors
 from tfrec.layers.behaviour import LongTermBranch, SequenceBranch, split_windows
 from tfrec.layers.dense import Dense
-from tfrec.layers.embedding import FieldEmbedding
+from tfrec.layers.embedding import FieldEmbedding, row_means
 from tfrec.layers.feature_block import FeatureBlock
 from tfrec.layers.item_tower import ItemTower, PaperItemTower
 from tfrec.layers.pooled_history import PooledHistory
 from tfrec.layers.query_unit import QueryUnit
 from tfrec.layers.randomness import dropped
 from tfrec.layers.sampled_softmax import Candidates, SampledSoftmax
-from tfrec.layers.tensors import as_float, flatten_nonzero, gather_each
+from tfrec.layers.tensors import as_float, flatten_nonzero, gather_each, unflatten
 from tfrec.layers.term_embedding import TermEmbedding
 from tfrec.models.base import Model
 
@@ -144,19 +144,18 @@ class MGDSPR(Model):
     def _query_rows(self, inputs: Tensors) -> tf.Tensor:
         assert self.text and self.query_unit
 
-        def embed(words: tf.Tensor) -> tf.Tensor:
-            vectors = self.text(words)  # type: ignore[misc]
-            return self.word_to_width(vectors) if self.word_to_width else vectors
-
         words = inputs["query_words"]
-        query = {"words": embed(words), "real_words": words > 0}
+        past = inputs["past_query_words"] if "history" in self.query_unit.granularities else words[:, None][:, :0]
+        # Words repeat, so each is embedded once.
+        distinct, places = tf.unique(tf.concat([tf.reshape(words, [-1]), tf.reshape(past, [-1])], 0))
+        own, earlier = tf.split(places, [tf.size(words), -1])
+        vectors = self.word_to_width(self.text(distinct)) if self.word_to_width else self.text(distinct)
+        query = {"words": unflatten(tf.gather(vectors, own), words), "real_words": words > 0}
         query |= {name: inputs[f"query_{name}"] for name in ("characters", "pairs")}
-        if "history" in self.query_unit.granularities:
-            past = inputs["past_query_words"]
-            means = self.text.mean(tf.reshape(past, [-1, tf.shape(past)[2]]))
-            means = self.word_to_width(means) if self.word_to_width else means
-            history = tf.reshape(means, [tf.shape(past)[0], tf.shape(past)[1], self.settings.width])
-            query |= {"history": history, "real_history": past[..., 0] > 0}
+        by_query = [tf.shape(past)[0] * tf.shape(past)[1], tf.shape(past)[2]]
+        means = row_means(vectors, tf.reshape(earlier, by_query), tf.reshape(past > 0, by_query))
+        query["history"] = unflatten(means, past[..., 0])
+        query["real_history"] = past[..., 0] > 0
         return self.query_unit(query)
 
     def recent(self, inputs: Tensors, past: Tensors, training: bool = False) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:

@@ -7,6 +7,7 @@ import tensorflow as tf
 import tf_keras as keras
 
 from tfrec.config.stages import Training
+from tfrec.layers.embedding import summed_by_place
 
 _BETA_1, _BETA_2, _EPSILON = 0.9, 0.999, 1e-7
 _MOST_AVERAGED_STEPS, _FEWEST_AVERAGED_STEPS = 100, 24
@@ -58,7 +59,13 @@ class TableAwareOptimizer(keras.optimizers.legacy.Optimizer):
 
     def _clipped(self, pairs: Pairs) -> Pairs:
         gradients, variables = zip(*pairs, strict=True)
-        merged = [_merge_repeated_rows(each) if isinstance(each, tf.IndexedSlices) else each for each in gradients]
+        # A norm over a sparse gradient is right only once each row appears once.
+        merged = [
+            tf.IndexedSlices(*_merged(each.values, each.indices), each.dense_shape)
+            if isinstance(each, tf.IndexedSlices)
+            else each
+            for each in gradients
+        ]
         return list(zip(tf.clip_by_global_norm(merged, self.clip_norm)[0], variables, strict=True))
 
     def _prepare_local(self, device: str, dtype: tf.DType, state: dict) -> None:
@@ -90,11 +97,12 @@ class TableAwareOptimizer(keras.optimizers.legacy.Optimizer):
             var=average.handle, alpha=state["newest_share"], delta=average - var
         )
 
-    def _resource_apply_sparse(
+    def _resource_apply_sparse_duplicate_indices(
         self, grad: tf.Tensor, var: tf.Variable, indices: tf.Tensor, apply_state: dict
     ) -> tf.Operation:
         if not is_table(var):
             return self._resource_apply_dense(tf.scatter_nd(indices[:, None], grad, var.shape), var, apply_state)
+        grad, indices = _merged(grad, indices)
         # Only a gather fetches rows ahead of their use, so this is twice as fast as the fused op.
         squares = self.get_slot(var, "squares")
         summed = _rows(squares, indices) + tf.square(grad)
@@ -113,11 +121,11 @@ def _rows(variable: tf.Variable, indices: tf.Tensor) -> tf.Tensor:
     return tf.raw_ops.ResourceGather(resource=variable.handle, indices=indices, dtype=variable.dtype)
 
 
-def _merge_repeated_rows(gradient: tf.IndexedSlices) -> tf.IndexedSlices:
-    """A norm taken over a sparse gradient is right only once each row appears once."""
-    rows, places = tf.unique(gradient.indices)
-    values = tf.math.unsorted_segment_sum(gradient.values, places, tf.size(rows))
-    return tf.IndexedSlices(values, rows, gradient.dense_shape)
+def _merged(values: tf.Tensor, indices: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    """A sparse gradient with each row once."""
+    rows, places = tf.unique(indices)
+    summed = summed_by_place(values, tf.range(tf.size(places)), places, tf.size(rows))
+    return tf.ensure_shape(summed, [None, *values.shape[1:]]), rows
 
 
 def make_optimizer(settings: Training, steps_per_epoch: int = 1) -> TableAwareOptimizer:

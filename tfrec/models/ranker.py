@@ -69,6 +69,12 @@ class Ranker(TaskHeads):
     place of the tower's hidden layers.
     """
 
+    INPUTS = (
+        *(f"{group}_{kind}" for group in ("user", "scene", "item", "candidate") for kind in ("codes", "numbers")),
+        *(f"history_{name}" for name in ("codes", "actions", "real")),
+        *("request_signals", "pair_signals", "position", "log_weight"),
+    )
+
     def __init__(
         self,
         schema: Schema,

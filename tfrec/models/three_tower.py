@@ -29,7 +29,7 @@ class ThreeTower(TaskHeads):
 
     INPUTS = (
         *(f"{group}_{kind}" for group in ("user", "scene", "item") for kind in ("codes", "numbers")),
-        *("request_signals", "cross_signals", "retrieval_signals", "prior"),
+        *("request_signals", "cross_signals", "retrieval_signals", "prior", "log_weight"),
     )
 
     def __init__(

@@ -1,6 +1,6 @@
 """Training and predicting on the rows that were shown. Both ranking stages use this."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 
 import numpy as np
 import tensorflow as tf
@@ -9,6 +9,7 @@ from tfrec.config import Config
 from tfrec.config.stages import Training
 from tfrec.data.log import TRAIN, VALID
 from tfrec.data.sampling import head_weights, sample_rows, trainable
+from tfrec.funnel.inputs import Inputs
 from tfrec.layers.base import Tensors
 from tfrec.models.task_heads import TaskHeads, task_logits
 from tfrec.pipeline import metrics
@@ -21,6 +22,18 @@ PREDICTED_AT_ONCE = 4096
 _ADAPTED_ON, _VALIDATED_ON = 50_000, 100_000
 # Retrieved candidates have no per-candidate columns, so training sometimes hides them.
 _HIDDEN_CANDIDATE_COLUMNS = 0.1
+
+
+def model_inputs(names: Collection[str], inputs: Inputs, make: ToInputs) -> ToInputs:
+    """`make` takes a request and its candidates. Whatever it gives beyond these `names` is never computed."""
+
+    def to_inputs(state: Tensors, candidates: Tensors) -> Tensors:
+        # Only retrieval reads earlier queries, and they are most of the text.
+        state = state | {name: state[name][:, :0] for name in state.keys() & {"past_queries"}}
+        made = candidates | make(inputs.request(state), candidates)
+        return {name: made[name] for name in names if name in made}
+
+    return to_inputs
 
 
 def on_rows(function: Callable[[Tensors, Tensors], tf.Tensor | Tensors], examples: Examples) -> Callable:

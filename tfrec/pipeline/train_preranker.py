@@ -3,10 +3,11 @@
 import numpy as np
 
 from tfrec.funnel.funnel import Funnel
-from tfrec.layers.base import MASKED, Tensors
+from tfrec.layers.base import MASKED
+from tfrec.models.three_tower import ThreeTower
 from tfrec.pipeline.calibrate import calibrate
 from tfrec.pipeline.examples import specs
-from tfrec.pipeline.shown_rows import ToInputs, adapt, label_score, labelled_batches
+from tfrec.pipeline.shown_rows import ToInputs, adapt, label_score, labelled_batches, model_inputs
 from tfrec.pipeline.threads import Job
 from tfrec.pipeline.train_ranker import encoded, plan_on_batches
 from tfrec.pipeline.workbench import Workbench
@@ -18,12 +19,7 @@ _MOST_LABELLED_STEPS = 2000
 
 def preranker_inputs(funnel: Funnel) -> ToInputs:
     """Of shown rows, which have no retrieval scores, or of retrieved candidates."""
-
-    def to_inputs(state: Tensors, candidates: Tensors) -> Tensors:
-        extras = {"log_weight": candidates["log_weight"]} if "log_weight" in candidates else {}
-        return funnel.preranker_inputs(funnel.inputs.request(state), candidates) | extras
-
-    return to_inputs
+    return model_inputs(ThreeTower.INPUTS, funnel.inputs, funnel.preranker_inputs)
 
 
 def preranker_jobs(bench: Workbench) -> list[Job]:
@@ -47,7 +43,7 @@ def distil_preranker(bench: Workbench) -> None:
     lists = [
         (each.state, each.candidates, outputs) for each, outputs in zip(bench.held_out, bench.teacher, strict=True)
     ]
-    encode = encoded(to_inputs, {*model.INPUTS, "log_weight"}.__contains__)
+    encode = encoded(to_inputs)
     if bench.keeps_small_models:
         # Only a model that has been built is saved whole.
         model.build_for(specs(encode(lists[:1])[0][0]))

@@ -7,11 +7,11 @@ import numpy as np
 
 from tfrec.config.stages import Training
 from tfrec.funnel.inputs import Inputs
-from tfrec.layers.base import Tensors
+from tfrec.models.ranker import Ranker
 from tfrec.pipeline.batches import Batches
 from tfrec.pipeline.calibrate import calibrate
 from tfrec.pipeline.examples import traced
-from tfrec.pipeline.shown_rows import ToInputs, adapt, label_score, labelled_batches
+from tfrec.pipeline.shown_rows import ToInputs, adapt, label_score, labelled_batches, model_inputs
 from tfrec.pipeline.threads import Job, mapped
 from tfrec.pipeline.workbench import Workbench
 
@@ -20,11 +20,7 @@ _CHECKED_BATCHES = 20
 
 
 def ranker_inputs(inputs: Inputs) -> ToInputs:
-    def to_inputs(state: Tensors, candidates: Tensors) -> Tensors:
-        extras = {name: candidates[name] for name in ("position", "log_weight") if name in candidates}
-        return inputs.pairs(inputs.request(state), candidates) | extras
-
-    return to_inputs
+    return model_inputs(Ranker.INPUTS, inputs, inputs.pairs)
 
 
 def _some(batches: list) -> list:
@@ -43,14 +39,10 @@ def plan_on_batches(
     )
 
 
-def encoded(to_inputs: ToInputs, names: Callable[[str], bool] = lambda _: True) -> Callable[[list], list[tuple]]:
+def encoded(to_inputs: ToInputs) -> Callable[[list], list[tuple]]:
     """Makes model inputs of (state, candidates, targets) once, where every epoch would otherwise make them again."""
-    run = traced(lambda *batch: {name: values for name, values in to_inputs(*batch).items() if names(name)})
+    run = traced(to_inputs)
     return lambda lists: list(mapped(lambda each: (run(*each[:2]), each[2]), lists))
-
-
-def _is_number(name: str) -> bool:
-    return not name.endswith("units")
 
 
 def plan_ranker(bench: Workbench) -> Job:
@@ -62,7 +54,7 @@ def plan_ranker(bench: Workbench) -> Job:
         return bench.plan(
             "ranker", title, batches, model.settings, label_score(model, to_inputs, examples, config.seed)
         )
-    encode = encoded(to_inputs, _is_number)
+    encode = encoded(to_inputs)
     return plan_on_batches(
         bench, "ranker", title, model.settings, encode(bench.retrieved), encode(_some(bench.held_out))
     )
@@ -88,10 +80,9 @@ def ranker_jobs(bench: Workbench, *, fitted: bool = False) -> list[Job]:
 
 
 def train_matcher(bench: Workbench) -> None:
-    model = bench.trained.models["matcher"]
-    to_inputs = ranker_inputs(bench.funnel.inputs)
+    model, funnel = bench.trained.models["matcher"], bench.funnel
     encode = encoded(
-        lambda *batch: bench.funnel.matcher_inputs(to_inputs(*batch)), {*model.INPUTS, "log_weight"}.__contains__
+        model_inputs(model.INPUTS, funnel.inputs, lambda *batch: funnel.matcher_inputs(funnel.inputs.pairs(*batch)))
     )
     trained, checked = encode(bench.retrieved), encode(_some(bench.held_out))
     if not bench.fitter.warm:
