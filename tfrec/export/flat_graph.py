@@ -121,6 +121,15 @@ class FlatGraph:
                 return values
             types = {"Tparams": node.attr["dtype"], "Tindices": node.attr["Tindices"], "Taxis": _INT32}
             return _tensor(self.add("GatherV2", [values, inputs[1], self.constant(0)], **types))
+        # oneDNN takes over these two, and wakes its threads however small they are. It leaves the others alone.
+        if node.op == "BatchMatMulV2":
+            types = dict.fromkeys(("Ta", "Tb", "Tout"), node.attr["T"])
+            return _tensor(
+                self.add("BatchMatMulV3", inputs, adj_x=node.attr["adj_x"], adj_y=node.attr["adj_y"], **types)
+            )
+        if node.op == "Softmax":
+            logs = self.add("LogSoftmax", inputs, T=node.attr["T"])
+            return _tensor(self.add("Exp", [_tensor(logs)], T=node.attr["T"]))
         if node.op == "StridedSlice":
             return self._simpler_slice(traced.get_operation_by_name(node.name), inputs[0])
         return None

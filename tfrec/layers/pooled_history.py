@@ -42,7 +42,8 @@ class PooledHistory(Layer):
     def shares(self, query: tf.Tensor, items: tf.Tensor, actions: tf.Tensor, real: tf.Tensor) -> tf.Tensor:
         """[B, pools, L] for a unit or zero `query` [B, dim], `items` [B, L, dim] and `actions` [B, L, actions]."""
         asked = tf.reduce_sum(query * query, axis=1)[:, None, None]
-        bias = self.recency[:, : tf.shape(items)[1]] + tf.einsum("bla,ap->bpl", actions, self.bonus)
+        bonus = tf.matmul(self.bonus[None], actions, transpose_a=True, transpose_b=True)
+        bias = self.recency[:, : tf.shape(items)[1]] + bonus
         # These few weights must travel far, so they are stored at a tenth of their effect.
         return self.attention.shares(
             10 * self.sharpness * query[:, None], items, real, 10 * (bias + asked * self.query_bias)
