@@ -32,7 +32,7 @@ def flat(items):
     return np.int32([term for terms in items for term in terms]), lengths
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture
 def index():
     return WordIndex(VOCABULARY, *flat(ITEMS), LISTED)
 
@@ -63,8 +63,10 @@ def test_search_gives_the_best_matches_and_nothing_that_does_not_match(index, ex
         assert found[len(best) :].tolist() == [0] * (k - len(best))
 
 
-def test_a_common_term_is_followed_into_its_shortest_items(index, expected, monkeypatch):
-    monkeypatch.setattr(words, "_POSTINGS_READ", 2)
+def test_a_common_term_is_followed_into_its_shortest_items(request, expected, monkeypatch):
+    monkeypatch.setattr(words, "_BLOCK", 2)
+    monkeypatch.setattr(words, "_BLOCKS_READ", 1)
+    index = request.getfixturevalue("index")
     (found,) = index.search(tf.constant(QUERIES[-1:]), 3).numpy()
     np.testing.assert_allclose(expected[-1, found], [*np.sort(expected[-1] * LISTED)[:-3:-1], 0], rtol=1e-5)
 

@@ -8,6 +8,7 @@ import tensorflow as tf
 from tfrec.index.vectors import top_rows
 from tfrec.layers.base import MASKED, Tensors
 from tfrec.layers.tensors import as_float, contains, gather_each, pad_to
+from tfrec.layers.top import top_k
 
 PAGE, MOST_RESULTS, MOST_CANDIDATES = 10, 100, 1000
 
@@ -30,7 +31,6 @@ def keep_best(candidates: Tensors, k: tf.Tensor | int) -> Tensors:
 
 def best_rows(scores: tf.Tensor, rows: tf.Tensor, excluded: tf.Tensor, k: int) -> tf.Tensor:
     """[B, k]: the `rows` with the highest scores, without row 0 and the `excluded` ones."""
-    size = tf.minimum(k + tf.shape(excluded)[1], tf.shape(scores)[1])
-    scores, columns = tf.math.top_k(tf.where(rows > 0, scores, MASKED), size)
+    scores, columns = top_k(tf.where(rows > 0, scores, MASKED), k + tf.shape(excluded)[1])
     rows = gather_each(rows, columns)
     return top_rows(tf.where(contains(excluded, rows), MASKED, scores), k, rows)

@@ -3,6 +3,7 @@
 import numpy as np
 import tensorflow as tf
 
+from tfrec.index.blocks import in_blocks
 from tfrec.index.query_space import QuerySpace
 from tfrec.index.scann_index import TRAINING_POINTS_PER_LEAF, scann_tree
 from tfrec.index.vectors import inner_products, top_rows
@@ -41,12 +42,8 @@ class PartitionedIndex:
     def __init__(self, vectors: tf.Variable, listed: tf.Tensor, space: QuerySpace) -> None:
         rows = np.flatnonzero(listed)
         partition, means = _partition(vectors, rows, space)
-        sizes = np.bincount(partition)
-        order, blocks = np.argsort(partition, kind="stable"), -(-sizes // _BLOCK)
-        members = np.zeros(blocks.sum() * _BLOCK, np.int32)
-        padding_before = np.cumsum(blocks * _BLOCK - sizes) - (blocks * _BLOCK - sizes)
-        members[np.arange(len(rows)) + np.repeat(padding_before, sizes)] = rows[order]
-        self._vectors, self._members = vectors, frozen(members.reshape(-1, _BLOCK))
+        members, blocks = in_blocks(rows[np.argsort(partition, kind="stable")], np.bincount(partition), _BLOCK)
+        self._vectors, self._members = vectors, frozen(members)
         self._means = frozen(means)
         self._blocks, self._ends = blocks.astype(np.int32), np.cumsum(blocks, dtype=np.int32)
         self.effort = self.most_effort = int(blocks.sum())

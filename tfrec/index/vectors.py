@@ -5,7 +5,8 @@ from typing import Protocol
 import tensorflow as tf
 
 from tfrec.layers.base import MASKED
-from tfrec.layers.tensors import frozen, gather_each, pad_to
+from tfrec.layers.tensors import frozen, gather_each
+from tfrec.layers.top import top_k
 
 
 class VectorIndex(Protocol):
@@ -17,9 +18,8 @@ class VectorIndex(Protocol):
 
 def top_rows(scores: tf.Tensor, k: tf.Tensor | int, rows: tf.Tensor | None = None) -> tf.Tensor:
     """[B, k]: the best of `rows` (by default the columns themselves) whose scores are not masked, padded with 0."""
-    best, columns = tf.math.top_k(scores, tf.minimum(k, tf.shape(scores)[1]))
-    found = columns if rows is None else gather_each(rows, columns)
-    return pad_to(found * tf.cast(best > MASKED / 2, tf.int32), k)
+    best, columns = top_k(scores, k)
+    return tf.where(best > MASKED, columns if rows is None else gather_each(rows, columns), 0)
 
 
 def inner_products(queries: tf.Tensor, vectors: tf.Tensor) -> tf.Tensor:

@@ -3,15 +3,16 @@
 import numpy as np
 import tensorflow as tf
 
+from tfrec.index.blocks import in_blocks
 from tfrec.index.vectors import top_rows
 from tfrec.layers.base import MASKED
-from tfrec.layers.tensors import flatten_nonzero, frozen, spans, take
+from tfrec.layers.tensors import flatten_nonzero, frozen, padded_rows, spans, take
 from tfrec.layers.tokenizer import Vocabulary
 
 _K1, _B = 1.2, 0.3
 _PIECE_WEIGHT = 0.4
-# Beside an approximate vector index, each term is followed only into this many of its shortest items.
-_POSTINGS_READ = 2000
+# Beside an approximate vector index, each term is followed only into this many blocks of its shortest items.
+_BLOCK, _BLOCKS_READ = 16, 125
 
 
 class WordIndex:
@@ -30,11 +31,10 @@ class WordIndex:
         terms, owners = terms[listed[owners]], owners[listed[owners]]
         counts = np.bincount(terms, minlength=vocabulary.size)
         self._weights = frozen(vocabulary.weights(_PIECE_WEIGHT) * (counts > 0))
-        self._postings = frozen(
-            owners[np.argsort(terms * np.int64(lengths.max() + 1) + lengths[owners], kind="stable")]
-        )
-        self._starts = frozen(np.concatenate([[0], np.cumsum(counts)]))
-        self._norms = frozen(self._norm(lengths.astype(np.float32)))
+        by_term = owners[np.argsort(terms * np.int64(lengths.max() + 1) + lengths[owners], kind="stable")]
+        postings, blocks = in_blocks(by_term, counts, _BLOCK)
+        self._postings, self._starts = frozen(postings), frozen(np.concatenate([[0], np.cumsum(blocks)]))
+        self._norms = frozen(self._norm(lengths.astype(np.float32)) * listed)
 
     def _norm(self, lengths: tf.Tensor) -> tf.Tensor:
         return (_K1 + 1) / (1 + _K1 * (1 - _B + _B * lengths / self._mean_length))
@@ -43,37 +43,34 @@ class WordIndex:
         weights = take(self._weights, queries)
         return tf.math.divide_no_nan(weights, tf.reduce_sum(weights, axis=1, keepdims=True))
 
-    def _hits(self, queries: tf.Tensor, most: int | None = None) -> tuple[tf.Tensor, tf.Tensor]:
-        """For each posting of each query's terms: `query * rows + item`, and the term's share."""
+    def _hits(self, queries: tf.Tensor, most_blocks: int | None = None) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
+        """The postings of the queries' terms, as item rows [M, block]; each one's share; and each block's query [M]."""
         terms, askers = flatten_nonzero(queries)
         starts, ends = take(self._starts, terms), take(self._starts, terms + 1)
-        places, which = spans(starts, ends if most is None else tf.minimum(ends, starts + most))
-        pairs = tf.gather(tf.cast(askers, tf.int64) * self._rows, which) + tf.cast(
-            take(self._postings, places), tf.int64
-        )
-        return pairs, tf.gather(tf.boolean_mask(self._shares(queries), queries != 0), which)
+        blocks, which = spans(starts, ends if most_blocks is None else tf.minimum(ends, starts + most_blocks))
+        shares = tf.tile(tf.gather_nd(self._shares(queries), tf.where(queries != 0))[:, None], [1, _BLOCK])
+        return take(self._postings, blocks), tf.gather(shares, which), tf.gather(askers, which)
 
     def scores(self, queries: tf.Tensor) -> tf.Tensor:
         """[B, rows]"""
-        pairs, shares = self._hits(queries)
-        summed = tf.math.unsorted_segment_sum(shares, pairs, tf.shape(queries, tf.int64)[0] * self._rows)
-        return tf.reshape(summed, [-1, self._rows]) * self._norms
+        rows, shares, askers = self._hits(queries)
+        splits = tf.raw_ops.LowerBound(
+            sorted_inputs=askers[None], values=tf.range(tf.shape(queries)[0] + 1)[None], out_type=tf.int64
+        )[0]
+        summed = tf.raw_ops.RaggedBincount(
+            splits=splits * _BLOCK, values=tf.reshape(rows, [-1]), size=self._rows, weights=tf.reshape(shares, [-1])
+        )
+        return tf.ensure_shape(summed, [None, self._rows]) * self._norms
 
     def search(self, queries: tf.Tensor, k: int) -> tf.Tensor:
         """[B, k] rows, at a cost that does not grow with the catalogue."""
-        pairs, shares = self._hits(queries, _POSTINGS_READ)
-        pairs, which = tf.unique(pairs)
+        rows, shares, askers = self._hits(queries, _BLOCKS_READ)
+        pairs = tf.cast(askers, tf.int64)[:, None] * self._rows + tf.cast(rows, tf.int64)
+        pairs, which = tf.unique(tf.reshape(pairs, [-1]))
         rows = tf.cast(pairs % self._rows, tf.int32)
-        scores = tf.math.unsorted_segment_sum(shares, which, tf.size(pairs)) * take(self._norms, rows)
-
-        def by_query(values: tf.Tensor, padding: float) -> tf.Tensor:
-            batch = tf.shape(queries, tf.int64)[0]
-            dense = tf.RaggedTensor.from_value_rowids(values, pairs // self._rows, batch, validate=False).to_tensor(
-                padding
-            )
-            return tf.pad(dense, [[0, 0], [0, 1]], constant_values=padding)
-
-        return top_rows(by_query(scores, MASKED), k, by_query(rows, 0))
+        scores = tf.math.unsorted_segment_sum(tf.reshape(shares, [-1]), which, tf.size(pairs)) * take(self._norms, rows)
+        askers, batch = pairs // self._rows, tf.shape(queries)[0]
+        return top_rows(padded_rows(scores, askers, batch, MASKED), k, padded_rows(rows, askers, batch, 0))
 
     def score_items(self, queries: tf.Tensor, terms: tf.Tensor, owners: tf.Tensor, shape: tf.Tensor) -> tf.Tensor:
         """[B, N] for any items, given their flat `terms` and the place of each term's item in that `shape`."""

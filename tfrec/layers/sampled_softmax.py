@@ -8,7 +8,7 @@ import tensorflow_recommenders as tfrs
 from tfrec.layers.base import MASKED, Layer
 from tfrec.layers.randomness import uniform
 from tfrec.layers.tensors import as_float, pairs
-from tfrec.layers.top import top_columns
+from tfrec.layers.top import top_k
 
 
 class Candidates(NamedTuple):
@@ -72,13 +72,13 @@ class SampledSoftmax(Layer):
     def _loss(self, y_true: tf.Tensor, y_pred: tf.Tensor, sample_weight: Candidates) -> tf.Tensor:
         targets, log_q, ignored, weights = sample_weight
         scores = tf.tensor_scatter_nd_add(y_pred, ignored, tf.fill(tf.shape(ignored)[:1], MASKED))
-        best = top_columns(tf.stop_gradient(scores), self.hard_negatives + 1)
+        highest, best = top_k(tf.stop_gradient(scores), self.hard_negatives + 1)
         # The row's positive takes the spare place, wherever that is.
-        is_own = best == targets[:, None]
-        is_hard = ~is_own & (tf.cumsum(tf.cast(~is_own, tf.int32), axis=1) <= self.hard_negatives)
+        is_other = (best != targets[:, None]) & (highest > MASKED)
+        is_hard = is_other & (tf.cumsum(tf.cast(is_other, tf.int32), axis=1) <= self.hard_negatives)
         log_sum, picked = _log_sum_and_picked(scores, log_q, tf.concat([targets[:, None], best], axis=1))
         positive, hard = tf.split(picked, [1, -1], axis=1)
         share = self.mix[0] + (self.mix[1] - self.mix[0]) * uniform(tf.shape(hard))
-        added = tf.exp(share * positive + (1 - share) * hard - log_sum[:, None]) * as_float(is_hard)
+        added = tf.exp(tf.where(is_hard, share * positive + (1 - share) * hard - log_sum[:, None], MASKED))
         losses = log_sum + tf.math.log1p(tf.reduce_sum(added, axis=1)) - positive[:, 0] + tf.gather(log_q, targets)
         return tf.reduce_sum(losses * weights) / as_float(tf.size(targets))

@@ -73,6 +73,19 @@ def flatten_nonzero(values: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
     return tf.gather_nd(values, places), tf.cast(places[:, 0], tf.int32)
 
 
+def padded_rows(values: tf.Tensor, rows: tf.Tensor, count: tf.Tensor, padding: float, least: Any = 1) -> tf.Tensor:
+    """[count, at `least` this many], from flat `values` and the ascending int64 row of each."""
+    padding = tf.constant(padding, values.dtype)
+    dense = tf.raw_ops.RaggedTensorToTensor(
+        shape=tf.constant([-1, -1], tf.int64),
+        values=values,
+        default_value=padding,
+        row_partition_tensors=[tf.cast(count, tf.int64), rows],
+        row_partition_types=["FIRST_DIM_SIZE", "VALUE_ROWIDS"],
+    )
+    return tf.pad(dense, [[0, 0], [0, tf.maximum(least - tf.shape(dense)[1], 0)]], constant_values=padding)
+
+
 def spans(starts: tf.Tensor, ends: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
     """All positions in the ranges [start, end), one range after another, and the range of each. All are int32."""
     # Each range's number rides in the high bits, which is several times faster than a cumulative sum.

@@ -1,25 +1,25 @@
-"""The few highest of many scores."""
+"""The highest of many scores."""
 
 import tensorflow as tf
 
-from tfrec.layers.tensors import gather_each
+from tfrec.layers.base import MASKED
+from tfrec.layers.tensors import gather_each, padded_rows
 
-_GROUP, _MOST_BY_GROUPS = 16, 16
+_GROUPS_PER_RESULT, _LARGEST_GROUP = 3, 32
 
 
-def top_columns(scores: tf.Tensor, k: int) -> tf.Tensor:
-    """[B, up to k]: the columns of the highest `scores` [B, N], best first.
+def top_k(scores: tf.Tensor, k: tf.Tensor | int) -> tuple[tf.Tensor, tf.Tensor]:
+    """The best k of each row of `scores` [B, N] that are not masked, and their columns. Both are [B, k], best first.
 
-    The best k lie in the k groups with the highest maxima, and maxima are twenty times quicker to find than a top k.
+    `MASKED` and column 0 pad. The k-th highest of some groups' maxima is a floor that few scores but the best k reach,
+    and finding it takes far less time than `tf.math.top_k` spends on its heap.
     """
     batch, count = tf.unstack(tf.shape(scores))
-    if k > _MOST_BY_GROUPS:
-        return tf.math.top_k(scores, tf.minimum(k, count)).indices
-    padded = tf.pad(scores, [[0, 0], [0, -count % _GROUP]], constant_values=scores.dtype.min)
-    groups = tf.shape(padded)[1] // _GROUP
-    maxima = tf.reduce_max(tf.reshape(padded, [batch, _GROUP, groups]), axis=1)
-    best = tf.math.top_k(maxima, tf.minimum(k, groups), sorted=False).indices
-    columns = tf.reshape(best[:, None] + (tf.range(_GROUP) * groups)[:, None], [batch, _GROUP * tf.shape(best)[1]])
-    found = gather_each(columns, tf.math.top_k(gather_each(padded, columns), tf.minimum(k, count)).indices)
-    # Among NaNs, padding may win.
-    return tf.minimum(found, count - 1)
+    size = tf.clip_by_value(count // (_GROUPS_PER_RESULT * k), 1, _LARGEST_GROUP)
+    groups = count // size
+    maxima = tf.reduce_max(tf.reshape(scores[:, : size * groups], [batch, size, groups]), axis=1)
+    floor = tf.raw_ops.NthElement(input=maxima, n=tf.minimum(k, groups) - 1, reverse=True)
+    cells = tf.where(scores >= tf.maximum(floor, MASKED / 2)[:, None])
+    rows, columns = tf.unstack(cells, axis=1)
+    best, places = tf.math.top_k(padded_rows(tf.gather_nd(scores, cells), rows, batch, MASKED, k), k)
+    return best, gather_each(padded_rows(tf.cast(columns, tf.int32), rows, batch, 0, k), places)
