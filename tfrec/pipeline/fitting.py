@@ -31,6 +31,11 @@ def build(model: Model, batches: Batches) -> None:
         model.build_for(batches.from_start.element_spec[0])
 
 
+class _StopIfFailed(keras.callbacks.Callback):
+    def on_train_batch_begin(self, batch: int, logs: Any = None) -> None:
+        stop_if_failed()
+
+
 class _Rounds(keras.callbacks.Callback):
     """Scores the model after each round, notes the best weights, stops when that stalls, and keeps a checkpoint."""
 
@@ -40,9 +45,6 @@ class _Rounds(keras.callbacks.Callback):
 
     def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
         self._fit.checkpoint.save_if_due(self._progress, self.model)
-
-    def on_train_batch_begin(self, batch: int, logs: Any = None) -> None:
-        stop_if_failed()
 
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
         fit, progress = self._fit, self._progress
@@ -100,7 +102,9 @@ class _Fit:
                     )
                     trainee.optimizer.build(trainee.trainable_weights)
                 self.checkpoint.restore(trainee)
-                own = [_Rounds(self, progress, steps / per_epoch, bar)]
+                # A cluster has no other fit beside it, and parameter servers refuse such a callback.
+                stop = [] if self.cluster.layout else [_StopIfFailed()]
+                own = [_Rounds(self, progress, steps / per_epoch, bar), *stop]
                 trainee.fit(
                     data, epochs=rounds, initial_epoch=progress.rounds, steps_per_epoch=steps, callbacks=own, verbose=0
                 )
