@@ -138,6 +138,20 @@ def test_init_leaves_out_a_position_of_clicks_only_and_a_users_totals(guess, log
     assert (config.events.position, config.users.features) == (None, {"age": "number"})
 
 
+@pytest.mark.parametrize(
+    ("name", "yes", "no"), [("clicked", "x", None), ("label", "1", "-1"), ("clicked_at", "2024-01-01 10:00", None)]
+)
+def test_init_finds_labels_that_are_not_flags(guess, log, name, yes, no):
+    label = pl.col("Clicked").replace_strict({"yes": yes, "no": no}).alias(name)
+    events = read_tables(guess(log.select("productId", "Timestamp", label))).events
+    assert events.select("^label/.*$").to_series().to_list() == (log["Clicked"] == "yes").to_list()
+
+
+def test_init_asks_for_the_format_of_a_time_that_it_cannot_read(guess, capsys):
+    assert guess(pl.DataFrame({"sku": [1, 2], "time": "02-JAN-26 10.15.00"})).events.time == "time"
+    assert "Set events.time_format" in capsys.readouterr().out
+
+
 def test_init_quotes_no_email_address(guess, log, tmp_path):
     assert guess(log.drop("Customer ID")).events.user == "email"
     assert "@" not in (tmp_path / "out/config.yaml").read_text(encoding="utf-8")

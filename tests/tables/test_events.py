@@ -179,3 +179,9 @@ def test_actions_that_follow_no_impression_say_so(read):
     tasks = {"tasks": {"cart": {"column": "event", "equals": "cart"}}}
     with pytest.raises(UserError, match="no 'cart' row follows a 'view' row"):
         read(log, tasks, user="user", time="time", type="event", impression="view")
+
+
+def test_a_label_cannot_describe_the_item(read):
+    config = {"items": {"features": {"click": "number"}}, "tasks": {"click": {"column": "click"}}}
+    with pytest.raises(UserError, match="both the label"):
+        read("item,click\n1,0\n2,1\n", config)

@@ -39,6 +39,7 @@ SAVED = {
     "titled.csv": "Export of items, by query,,\n\n" + CLEAN,
     "gaps.csv": CLEAN.replace("\n", "\n,,\n\n"),
     "header.csv": CLEAN.replace("item,query,price", ' ITEM ,"Query",Price'),
+    "twice.csv": CLEAN.replace("\n", ",id,id\n"),
     "trailing.csv": CLEAN.replace("\n", ",\n"),
     "joined.csv": CLEAN.replace("\n17850", "\nitem,query,price\n17850"),
     "total.csv": CLEAN + "Total,,1311.75\n\n",

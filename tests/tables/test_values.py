@@ -54,6 +54,11 @@ def test_conversions(convert, cells, expected):
         "Sat, 31 Jan 2026 14:05:00 GMT",
         "January 31st, 2026 at 2:05 pm",
         "2026年1月31日14:05",
+        "2026/1/31 下午 2:05:00",
+        "31.01.2026, 14:05 Uhr",
+        "31/Jan/2026:07:05:00 -0700",
+        "20260131T140500Z",
+        "Sat Jan 31 2026 15:05:00 GMT+0100 (Central European Standard Time)",
         "1769868300",
         "1769868300000.0",
         202601311405,
@@ -83,6 +88,7 @@ def test_times_at_a_clock_change_are_kept():
     st.sampled_from(
         [
             ("%Y-%m-%dT%H:%M:%S", None),
+            ("%Y-%m-%d %H:%M:%S+00:00", None),
             ("%d %b %Y %I:%M:%S %p", None),
             ("%d/%m/%Y %H:%M:%S", "day_first"),
             ("%m/%d/%y %H:%M:%S", "month_first"),
@@ -147,6 +153,8 @@ def test_a_day_and_its_time_in_two_columns(read):
 def test_missing_values_of_one_column(read):
     events = read("item,user\n0,0\n1,5\n", user="user", missing={"user": 0}).events
     assert events.select("item", "user").rows() == [("0", None), ("1", "5")]
+    with pytest.raises(UserError, match=r"'usr', which events.missing names.*Did you mean 'user'"):
+        read(path="log.csv", missing={"usr": 0})
 
 
 def test_settings_settle_doubts(read):

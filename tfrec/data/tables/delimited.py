@@ -6,7 +6,6 @@ import itertools
 import re
 import statistics
 import unicodedata
-from collections import Counter
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
@@ -56,7 +55,7 @@ def read_delimited(
         ) from None
     if not frames:
         raise UserError(f"{file} has no rows under its header.")
-    return _to_columns(pl.concat(frames), [name.strip() for name in names], file, section, notes), separator
+    return _to_columns(pl.concat(frames), _distinct(names, wanted, file), file, section, notes), separator
 
 
 def _find_header(lines: list[str], separators: str, wanted: Collection[str]) -> int:
@@ -93,10 +92,19 @@ def _records(lines: Iterator[str], separator: str, quoted: bool) -> Iterator[str
         raise csv.Error(f"see line {last_line + 1}, counting from the header") from None
 
 
+def _distinct(header: list[str], wanted: Collection[str], file: Path) -> list[str]:
+    """A name for every column. Joined tables repeat names, which only matters if the config uses one."""
+    names: list[str] = []
+    for number, name in enumerate(map(str.strip, header), start=1):
+        if name in names and plain_name(name) in map(plain_name, wanted):
+            raise UserError(f"{file} has more than one column named {name!r}. Rename or remove one.")
+        while not name or name in names:
+            name = f"{name or 'column'}_{number}"
+        names.append(name)
+    return names
+
+
 def _to_columns(rows: pl.DataFrame, names: list[str], file: Path, section: str, notes: list[str]) -> pl.DataFrame:
-    names = [name or f"column_{index}" for index, name in enumerate(names, start=1)]
-    if repeated := [name for name, count in Counter(names).items() if count > 1]:
-        raise UserError(f"{file} has more than one column named {repeated[0]!r}. Rename or remove one.")
     text = pl.col("cells")
     fewest = text.str.strip_chars_end(_CELL_END + " ").str.count_matches(_CELL_END, literal=True) + 1
     if (wide := rows.filter(fewest > len(names))).height:
@@ -120,9 +128,7 @@ def _to_columns(rows: pl.DataFrame, names: list[str], file: Path, section: str, 
     frame = pl.DataFrame(columns | {ROW: rows[ROW]})
 
     # Joining files end to end leaves their headers inside.
-    is_header = pl.all_horizontal(
-        pl.col(name).str.strip_chars(" \ufeff").eq_missing(name) for name in frame.columns[:2] if name != ROW
-    )
+    is_header = pl.all_horizontal(pl.col(name).str.strip_chars(" \ufeff").eq_missing(name) for name in names[:2])
     body = frame.filter(~is_header)
     if body.height < frame.height:
         notes.append(f"Skipped {count_of(frame.height - body.height, 'repeated header')} in {file.name}.")

@@ -25,8 +25,6 @@ def event_columns(config: Config) -> dict[str, str]:
     for name, task in config.tasks.items():
         if task.known_at and not events.time:
             raise UserError(f"tasks.{name}.known_at needs events.time.")
-        if task.column in events.features or task.column in events.candidate_features:
-            raise UserError(f"Column {task.column!r} is both the label of tasks.{name} and a feature of the events.")
         columns |= {task.known_at: f"tasks.{name}.known_at", task.column: f"tasks.{name}.column"}
     return {column: setting for column, setting in columns.items() if column is not None}
 

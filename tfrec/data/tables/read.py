@@ -58,6 +58,7 @@ def read_tables(
             raise UserError(f"The `{role}s` section needs events.{role}, the log's column of {role} IDs.")
         if not own[role]:
             wanted, in_events = details | wanted, in_events | details
+    _refuse_labels_as_features(config, in_events)
 
     notes: list[str] = []
     zone = config.features.time_zone
@@ -72,6 +73,14 @@ def read_tables(
     if own["user"] or config.users.features:
         users = read_entities(config.users, "user", events, log, frames.get("users"), deleted)
     return Tables(events, items, users, source, notes, own["item"])
+
+
+def _refuse_labels_as_features(config: Config, details: dict[str, str]) -> None:
+    """`details` are the log's columns that describe an item or a user."""
+    features = config.events.features | config.events.candidate_features | details
+    for name, task in config.tasks.items():
+        if task.column in features:
+            raise UserError(f"Column {task.column!r} is both the label of tasks.{name} and a feature.")
 
 
 def read_catalogue(config: Config, frames: Frames | None, notes: list[str]) -> pl.DataFrame:

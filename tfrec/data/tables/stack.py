@@ -49,6 +49,9 @@ def open_table(
         _require(needed, frame, file, section)
         frames.append(frame)
     table = RawTable(_merged(frames), [file for _, file in files], settings, section, zone, notes, ";" in separators)
+    for key in ("missing", "time_format"):
+        if isinstance(by_column := getattr(settings, key), dict):
+            wanted = dict.fromkeys(by_column, f"{section}.{key}") | wanted
     _require(wanted, table.frame, table.files[0], section)
     if table.frame.is_empty():
         raise UserError(f"{table.name} has no rows.")

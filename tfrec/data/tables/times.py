@@ -1,5 +1,7 @@
 """Times as people write them, as milliseconds since 1970 UTC."""
 
+from contextlib import suppress
+
 import polars as pl
 
 from tfrec.data.tables.values import NO_VALUE, BadValueError, blank_out, per_distinct, reject, to_text
@@ -15,6 +17,16 @@ _CLOCK = (
     r"(?i)(?:^|T|\s)(?<hour>\d{1,2}):(?<minute>\d\d)(?::(?<second>\d\d(?:[.,]\d+)?))?\s*(?:(?<half>[ap])\.?m\.?)?"
     r"\s*(?<utc>Z|UTC|GMT)?(?:(?<sign>[+-])(?<zone_hour>\d\d?):?(?<zone_minute>\d\d)?)?(?:\s|$)"
 )
+# Other ways to write a clock, and what `_CLOCK` takes in their place.
+_RESPELLINGS = {
+    r"\s*(Uhr|\([A-Za-z ]+ Time\))$": "",
+    r"上午\s*([\d:]+)": " $1 AM",
+    r"下午\s*([\d:]+)": " $1 PM",
+    r"(/\d{4}):": "$1 ",
+    r"^(\d{4})(\d\d)(\d\d)T(\d\d)(\d\d)(\d\d)": "$1-$2-$3 $4:$5:$6",
+    "日": "日 ",
+}
+_ISO = [f"%Y-%m-%d{between}%H:%M:%S%.f{offset}" for between in " T" for offset in ("", "%#z")]
 _WEEKDAY = r"(?i)^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*"
 # Spellings, most of them German, that strptime does not know.
 _MONTHS = {
@@ -53,6 +65,8 @@ def to_time(column: pl.Series, zone: str, time_format: str | None = None) -> pl.
         whole = text.cast(pl.Int64, strict=False)
         fractional = whole.null_count() > text.null_count()
         return _from_numbers(text.str.replace(",", ".").cast(pl.Float64) if fractional else whole, zone, time_format)
+    if (times := _from_iso(text)) is not None:
+        return _from_datetimes(times, zone)
     return per_distinct(text, lambda values: _from_text(values, zone, time_format))
 
 
@@ -63,6 +77,16 @@ def with_time_of_day(times: pl.Series, clocks: pl.Series, zone: str) -> pl.Serie
     since_midnight = per_distinct(text, lambda each: _from_text("1970-01-01 " + each, "UTC", None))
     wall_ms = times.cast(pl.Datetime("ms", "UTC")).dt.convert_time_zone(zone).dt.replace_time_zone(None).dt.epoch("ms")
     return blank_out(_from_wall_clock(wall_ms + since_midnight, zone), wall_ms % DAY_MS != 0).fill_null(times)
+
+
+def _from_iso(text: pl.Series) -> pl.Series | None:
+    """A short cut for the commonest case, in which every time is in one form of ISO 8601."""
+    if text.str.contains(r"^\d{4}-\d\d-\d\d[ T]\d\d:\d\d:").all():
+        for pattern in _ISO:
+            with suppress(pl.exceptions.PolarsError):
+                text.drop_nulls().head(1).str.to_datetime(pattern)
+                return text.str.to_datetime(pattern, time_unit="ms")
+    return None
 
 
 def _from_datetimes(times: pl.Series, zone: str) -> pl.Series:
@@ -126,7 +150,9 @@ def _epoch_unit(numbers: pl.Series) -> str:
 
 
 def _from_text(text: pl.Series, zone: str, order: str | None) -> pl.Series:
-    text = text.str.normalize("NFKC").str.replace("日", "日 ")
+    text = text.str.normalize("NFKC")
+    for spelling, plain in _RESPELLINGS.items():
+        text = text.str.replace(spelling, plain)
     day_ms = per_distinct(text.str.replace(_CLOCK, " "), lambda dates: _from_dates(dates, order))
     clock = text.str.extract_groups(_CLOCK).struct.unnest()
 

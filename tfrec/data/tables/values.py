@@ -101,7 +101,7 @@ def to_id(column: pl.Series) -> pl.Series:
     if limit := _LARGEST_EXACT.get(type(column.dtype)):  # type: ignore[arg-type]
         reject(column.fill_nan(None).abs() >= limit, rounded)
     if column.dtype.is_nested():
-        reject(column.is_not_null(), "is a list where one ID is needed.")
+        reject(column.is_not_null(), "is not one ID. Export one row for each item, or lists of plain IDs.")
     ids = to_category(column, NO_ID)
     reject(ids.str.contains(r"^\d(?:[.,]\d+)?[eE]\+\d+$"), rounded)
     return ids

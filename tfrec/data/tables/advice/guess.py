@@ -25,6 +25,7 @@ from tfrec.data.tables.advice.profile import (
     holds_id_lists,
     holds_times,
     holds_times_of_day,
+    holds_unread_times,
     try_read,
 )
 from tfrec.data.tables.entities import ITEM_ROLES
@@ -146,8 +147,11 @@ def _guess_event_roles(log: RawTable, free: list[str], roles: dict[str, str], dr
             assign(role, (each for each in candidates(log, free, names.EVENT_ROLES[role]) if plays(each, role)))
     if "time" not in roles:
         # An outcome's time is blank where there was no outcome.
-        full = (each for each in free if log.frame[each].count() > 0.95 * log.frame.height)
-        assign("time", (each for each in full if holds_times(log, each)))
+        full = [each for each in free if log.frame[each].count() > 0.95 * log.frame.height]
+        # A time that cannot be read yet is better than none: the check that follows asks for its format.
+        named = names.named_like(full, names.EVENT_ROLES["time"])
+        unread = [each for each in named if holds_unread_times(log.frame[each])]
+        assign("time", [each for each in full if holds_times(log, each)] or unread)
     if "time" in roles:
         assign("time_of_day", (each for each in free if _completes(log, roles["time"], each)))
 
@@ -177,7 +181,7 @@ def _guess_tasks(
             if fits(about_items, column, "category") and (shown := guess_typed_tasks(about_items, column, draft)):
                 free.remove(column)
                 return shown, {}
-    return log, guess_label_tasks(log, free, draft)
+    return log, guess_label_tasks(log, free, "time" in roles, draft)
 
 
 def _rank_without_items(log: RawTable, labels: dict[str, pl.Series], draft: Draft) -> None:

@@ -29,7 +29,9 @@ def guess_undone(log: RawTable, free: list[str], draft: Draft) -> None:
         kept = log.passes(column, Condition.model_validate(condition))
         if kept.any() and not kept.all():
             free.remove(column)
-            reason = f"the other {1 - int(kept.sum()) / len(kept):.1%} of rows look like returns or cancellations"
+            reason = (
+                f"the other {1 - int(kept.sum()) / len(kept):.1%} of rows look like returns, cancellations or refusals"
+            )
             draft.add(("events", "where", column), condition, reason)
 
 

@@ -1,11 +1,15 @@
 """Which columns or event types are labels."""
 
+import re
+from dataclasses import replace
+
 import polars as pl
 
-from tfrec.config.tables import Condition
+from tfrec.config.tables import Condition, Task
 from tfrec.data.tables.advice import names
 from tfrec.data.tables.advice.draft import Draft
-from tfrec.data.tables.advice.profile import try_read
+from tfrec.data.tables.advice.profile import holds_times, try_read
+from tfrec.data.tables.labels import read_label
 from tfrec.data.tables.raw import RawTable
 from tfrec.data.tables.wording import count_of
 
@@ -41,19 +45,20 @@ def guess_list_tasks(log: RawTable, free: list[str], draft: Draft) -> None:
         draft.add(("tasks", task), {"column": column}, "a list of IDs" if listed else "it lists no IDs", used=listed)
 
 
-def guess_label_tasks(log: RawTable, free: list[str], draft: Draft) -> dict[str, pl.Series]:
-    """Tasks from columns of flags or counts, and their labels. Takes their columns out of `free`."""
+def guess_label_tasks(log: RawTable, free: list[str], timed: bool, draft: Draft) -> dict[str, pl.Series]:
+    """Tasks from columns of flags, marks, counts or times, and their labels. Takes their columns out of `free`."""
+    columns = _in_funnel_order(free)
+    times = {re.sub("_(at|time|timestamp)$", "", names.snake_case(each)): each for each in free if timed}
+    by_time = {task: times[name] for task, name in _in_funnel_order(list(times)).items()}
+    # Without clicks this is a log of orders, in which `paid_at` is no label.
+    if "click" in by_time:
+        columns = by_time | columns
     labels: dict[str, pl.Series] = {}
-    for task, column in _in_funnel_order(free).items():
-        setting: dict[str, object] = {"column": column}
-        if (flags := try_read(log, column, "flag")) is not None:
-            label = flags.fill_null(False)
-        elif try_read(log, column, "position") is not None:
-            setting["at_least"] = 1
-            label = log.passes(column, Condition(at_least=1))
-        else:
+    for task in filter(columns.__contains__, names.ACTIONS):
+        if (setting := _as_task(log, columns[task], timed)) is None:
             continue
-        free.remove(column)
+        free.remove(columns[task])
+        label = read_label(replace(log, notes=[]), task, Task.model_validate(setting))
         if label.n_unique() == 1:
             draft.add(("tasks", task), setting, "it has one class", used=False)
             continue
@@ -63,6 +68,19 @@ def guess_label_tasks(log: RawTable, free: list[str], draft: Draft) -> dict[str,
         labels[task] = label
         draft.add(("tasks", task), setting, f"positive in {int(label.sum()) / len(label):.2%} of rows")
     return labels
+
+
+def _as_task(log: RawTable, column: str, timed: bool) -> dict[str, object] | None:
+    if try_read(log, column, "flag") is not None:
+        return {"column": column}
+    if timed and holds_times(log, column) and try_read(log, column, "time") is not None:
+        return {"column": column, "known_at": column}
+    if (numbers := try_read(log, column, "number")) is not None:
+        counts = (numbers == numbers.floor()).all() and not names.mentions(column, names.TIMES)
+        return {"column": column, "at_least": 1} if counts else None
+    if (marks := try_read(log, column, "category")) is not None and marks.drop_nulls().n_unique() == 1:
+        return {"column": column, "equals": marks.drop_nulls()[0]}
+    return None
 
 
 def offer_flags_as_tasks(log: RawTable, free: list[str], draft: Draft) -> None:

@@ -103,7 +103,7 @@ SCENE = r"device|platform|os|browser|channel|source|scene|tab|locale|language|co
 QUANTITY = [rf"{_OF_THING}(quantity|qty|menge|数量)"]
 STATUS = r"status|state|type|event|action|状态"
 # Statuses and event types of rows that are not a sale.
-UNDONE = r"cancell?ed|refund(ed)?|return(ed)?|failed|void(ed)?|remove|storniert|retoure|取消|退款|关闭"
+UNDONE = r"cancell?ed|refund(ed)?|return(ed)?|failed|void(ed)?|remove|skip|dislike|storniert|retoure|取消|退款|关闭"
 GUESTS = ["0", "-1", "guest", "anonymous", "unknown", "gast"]
 # A logged count such as `clicks_30d` was taken before the event.
 PAST = r"hist(ory)?|past|prev(ious)?|prior|\d+d|user"

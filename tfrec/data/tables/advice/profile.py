@@ -90,6 +90,11 @@ def holds_times(table: RawTable, column: str) -> bool:
     return fits(table, column, "time")
 
 
+def holds_unread_times(column: pl.Series) -> bool:
+    """Whether text has enough digits to be dates."""
+    return column.dtype == pl.String and column.str.contains(r"(\d\D*){7}").all()
+
+
 def holds_times_of_day(column: pl.Series) -> bool:
     if column.dtype == pl.String:
         return column.str.contains(r"(?i)^\s*\d\d?:\d\d[\d:.,]*\s*([ap]m)?\s*$").sum() > len(column) / 2
