@@ -1,5 +1,6 @@
 """`tfrec demo`: the whole job on a simulated shop."""
 
+import gc
 from pathlib import Path
 from typing import Annotated
 
@@ -32,6 +33,7 @@ def demo(
     from tfrec.online.client import Client
     from tfrec.online.server import Server
 
+    gc.freeze()  # Or the server would search all that training left, when it unloads the model.
     items = {item["item_id"]: item for item in shop.items.iter_rows(named=True)}
     clicks = shop.events.filter(pl.col("click") == 1).drop_nulls("user_id").join(shop.items, "item_id")
     regulars = clicks["user_id"].value_counts().sort("count", "user_id", descending=True)["user_id"][:2].to_list()

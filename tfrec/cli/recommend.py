@@ -6,8 +6,8 @@ from typing import Annotated
 import typer
 
 from tfrec.cli.runs import RunFolder
+from tfrec.cli.startup import start_tensorflow
 from tfrec.errors import UserError
-from tfrec.quiet import import_tensorflow
 
 
 def recommend(
@@ -34,7 +34,7 @@ def recommend(
     with Run.open(path) as run:
         if "retrieval" not in run.config().stages:
             raise UserError(f"The run {path} has no retrieval stage, so it can only score rows. Use `tfrec predict`.")
-        import_tensorflow()
+        start_tensorflow()
         if explain or item:
             from tfrec.pipeline.explain import explain_request
             from tfrec.pipeline.loaded_run import LoadedRun

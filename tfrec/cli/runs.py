@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from tfrec.cli.startup import start_tensorflow
 from tfrec.errors import UserError
-from tfrec.quiet import import_tensorflow
 
 if TYPE_CHECKING:
     from tfrec.data.run_folder import Run
@@ -54,7 +54,7 @@ def run(config_file: ConfigFile, out: NewRun, warm_start: WarmStart = None, forc
     with Run.open(out, create=True) as folder:
         with ExitStack() as stack:
             prepared = prepare_into(folder, config, _earlier(stack, warm_start, folder))
-        import_tensorflow()
+        start_tensorflow()
         from tfrec.pipeline.cluster import join_cluster
         from tfrec.pipeline.loaded_run import LoadedRun
         from tfrec.pipeline.train_run import train_into
@@ -84,7 +84,7 @@ def train(path: RunFolder) -> None:
     folder = Run(path)
     config = folder.config()
     prepared = folder.part("prepared", config)
-    import_tensorflow()
+    start_tensorflow()
     from tfrec.pipeline.cluster import join_cluster
     from tfrec.pipeline.train_run import train_into
 
@@ -104,7 +104,7 @@ def evaluate(
     from tfrec.data.run_folder import Run
 
     with Run.open(path, write=True) as folder:
-        import_tensorflow()
+        start_tensorflow()
         from tfrec.pipeline.loaded_run import LoadedRun
 
         print_summary(LoadedRun(folder).evaluate(split))
@@ -122,7 +122,7 @@ def export(
     from tfrec.data.run_folder import Run
 
     with Run.open(path) as folder:
-        import_tensorflow()
+        start_tensorflow()
         from tfrec.pipeline.loaded_run import LoadedRun
 
         typer.echo(LoadedRun(folder, with_test=before is None).export(to, force=force))
@@ -138,7 +138,7 @@ def refresh(
 
     with Run.open(path, write=True) as folder:
         refresh_into(folder, items)
-        import_tensorflow()
+        start_tensorflow()
         from tfrec.pipeline.loaded_run import LoadedRun
 
         typer.echo(LoadedRun(folder).export())
@@ -156,7 +156,7 @@ def predict(
     if out.suffix != ".parquet":
         raise UserError(f"--out must name a .parquet file, not {out}.")
     with Run.open(path) as folder, writing(out) as draft:
-        import_tensorflow()
+        start_tensorflow()
         from tfrec.pipeline.loaded_run import LoadedRun
 
         LoadedRun(folder).predict(split).write_parquet(draft)

@@ -9,10 +9,10 @@ from typing import Annotated
 
 import typer
 
+from tfrec.cli.startup import start_tensorflow
 from tfrec.errors import UserError
 from tfrec.export.versions import find_base
 from tfrec.online.limits import Limits
-from tfrec.quiet import import_tensorflow
 
 _LOOPBACK = ("127.0.0.1", "::1", "localhost")
 RunOrBase = Annotated[Path, typer.Argument(metavar="RUN_OR_BASE_PATH", help="A run, or a folder of numbered versions.")]
@@ -41,7 +41,7 @@ def serve(
     base = find_base(path, name)
     # The live endpoints change data and ask for no password, so a wider audience must be asked for.
     run = path if live or (live is None and host in _LOOPBACK and _can_be_live(path)) else None
-    import_tensorflow()
+    start_tensorflow()
     from tfrec.online.server import Server
 
     gc.freeze()  # Or the collection after each unload would walk all of TensorFlow, and stall requests.
@@ -79,7 +79,7 @@ def verify(
 
     if not (version_dir / "saved_model.pb").exists() and not (version_dir.name.isdigit() and version_dir.is_dir()):
         version_dir = latest(find_base(version_dir))
-    import_tensorflow()
+    start_tensorflow()
     from tfrec.export import verify as verification
 
     report = verification.verify(version_dir, custom_ops)

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from tfrec.cli.runs import ConfigFile
+from tfrec.cli.startup import start_tensorflow
 from tfrec.errors import UserError
-from tfrec.quiet import import_tensorflow
 
 if TYPE_CHECKING:
     from tfrec.pipeline.tuning.tuner import Tuner
@@ -70,7 +70,7 @@ def tune(
     folder = SearchFolder(out)
     folder.check(config_facts(config, stage) | {"method": method})
     with folder.scratch() as scratch:
-        import_tensorflow()
+        start_tensorflow()
         from tfrec.pipeline.keras_data import Data
         from tfrec.pipeline.tuning.fusion_hypermodel import FusionHyperModel
         from tfrec.pipeline.tuning.methods import METHODS
