@@ -15,7 +15,7 @@ _CALLS = ("PartitionedCall", "StatefulPartitionedCall")
 _MOST_CONSTANT_VALUES = 2**14
 _HINTS = ("Identity", "IdentityN", "EnsureShape", "StopGradient")
 _MASKS = ("begin", "end", "ellipsis", "new_axis")
-_INT32 = tf.compat.v1.AttrValue(type=tf.int32.as_datatype_enum)
+_INT32, _FLOAT = (tf.compat.v1.AttrValue(type=each.as_datatype_enum) for each in (tf.int32, tf.float32))
 
 
 def _tensor(node: str, output: int = 0) -> str:
@@ -121,7 +121,7 @@ class FlatGraph:
                 return values
             types = {"Tparams": node.attr["dtype"], "Tindices": node.attr["Tindices"], "Taxis": _INT32}
             return _tensor(self.add("GatherV2", [values, inputs[1], self.constant(0)], **types))
-        # oneDNN takes over these two, and wakes its threads however small they are. It leaves the others alone.
+        # oneDNN takes over these three, and wakes its threads however small they are. It leaves the others alone.
         if node.op == "BatchMatMulV2":
             types = dict.fromkeys(("Ta", "Tb", "Tout"), node.attr["T"])
             return _tensor(
@@ -130,6 +130,10 @@ class FlatGraph:
         if node.op == "Softmax":
             logs = self.add("LogSoftmax", inputs, T=node.attr["T"])
             return _tensor(self.add("Exp", [_tensor(logs)], T=node.attr["T"]))
+        if node.op == "Transpose" and node.attr["T"] == _FLOAT:
+            bits = _tensor(self.add("Bitcast", inputs[:1], T=_FLOAT, type=_INT32))
+            moved = _tensor(self.add("Transpose", [bits, inputs[1]], T=_INT32, Tperm=node.attr["Tperm"]))
+            return _tensor(self.add("Bitcast", [moved], T=_INT32, type=_FLOAT))
         if node.op == "StridedSlice":
             return self._simpler_slice(traced.get_operation_by_name(node.name), inputs[0])
         return None

@@ -8,7 +8,7 @@ from tfrec.index.query_space import QuerySpace
 from tfrec.index.scann_index import TRAINING_POINTS_PER_LEAF, scann_tree
 from tfrec.index.vectors import inner_products, top_rows
 from tfrec.layers.base import MASKED
-from tfrec.layers.tensors import CHUNK, frozen, gather_each, take
+from tfrec.layers.tensors import CHUNK, aligned_empty, as_float, frozen, gather_each, take
 
 _BLOCK = 64
 # Times the square root of the number of items.
@@ -33,18 +33,29 @@ def _partition(vectors: tf.Variable, rows: np.ndarray, space: QuerySpace) -> tup
     return partition, sums.numpy()[used] / sizes[:, None].astype(np.float32)
 
 
+def _as_integers(vectors: tf.Variable, members: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The members' vectors in 16 bits [blocks, block, dim], and what 1 stands for in each dimension."""
+    largest = np.maximum(tf.reduce_max(vectors, axis=0), -tf.reduce_min(vectors, axis=0))
+    units = np.maximum(largest, 1e-30) / np.iinfo(np.int16).max
+    integers, step = aligned_empty((*members.shape, len(units)), np.int16), CHUNK // _BLOCK
+    for start in range(0, len(members), step):
+        integers[start : start + step] = np.rint(take(vectors, members[start : start + step]).numpy() / units)
+    return integers, units
+
+
 class PartitionedIndex:
     """Each partition is cut into blocks of one size, which keeps every tensor dense.
 
-    A search scores the partitions' means, and then exactly the members of the best `effort` blocks.
+    A search scores the partitions' means, and then the members of the best `effort` blocks. It reads them from a
+    16-bit copy in which each block lies in one piece, since waiting for scattered rows would take most of its time.
     """
 
     def __init__(self, vectors: tf.Variable, listed: tf.Tensor, space: QuerySpace) -> None:
         rows = np.flatnonzero(listed)
         partition, means = _partition(vectors, rows, space)
         members, blocks = in_blocks(rows[np.argsort(partition, kind="stable")], np.bincount(partition), _BLOCK)
-        self._vectors, self._members = vectors, frozen(members)
-        self._means = frozen(means)
+        integers, self._units = _as_integers(vectors, members)
+        self._integers, self._members, self._means = frozen(integers), frozen(members), frozen(means)
         self._blocks, self._ends = blocks.astype(np.int32), np.cumsum(blocks, dtype=np.int32)
         self.effort = self.most_effort = int(blocks.sum())
 
@@ -56,4 +67,5 @@ class PartitionedIndex:
         within = tf.raw_ops.UpperBound(sorted_inputs=passed, values=steps)
         blocks = gather_each(tf.gather(self._ends, nearest) - passed, within) + steps
         rows = tf.reshape(take(self._members, blocks), [-1, self.effort * _BLOCK])
-        return top_rows(tf.where(rows > 0, inner_products(queries, take(self._vectors, rows)), MASKED), k, rows)
+        vectors = tf.reshape(as_float(take(self._integers, blocks)), [-1, self.effort * _BLOCK, len(self._units)])
+        return top_rows(tf.where(rows > 0, inner_products(queries * self._units, vectors), MASKED), k, rows)
