@@ -1,4 +1,4 @@
-"""tfrec and its peers side by side on the same work, each in a process of its own, one at a time.
+"""tfrec and its peers side by side on the same work, one at a time and in turns.
 
     python benchmarks/speed.py --work FOLDER [--data DATA] [--only mmoe tables mgdspr search funnel examples]
 
@@ -7,13 +7,15 @@ FOLDER receives the peers and the work, and may be used again. `mgdspr` needs `-
 
 import argparse
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from peers.environment import install, run_peer, run_script
+from peers.environment import install, run_script
 from peers.work import make_mmoe_work
 
 HERE = Path(__file__).parent
+ROUNDS, SECONDS = 3, 5
 Row = tuple[str, str, str, str]
 
 
@@ -22,19 +24,21 @@ class Bench:
         self.work, self.data = work, data
         install(work / "peers")
 
-    def peer(self, name: str, *arguments: object) -> dict[str, Any]:
-        return run_peer(name, self.work, self.work / "peers", *arguments)
+    def run(self, script: str, *arguments: object) -> dict[str, Any]:
+        return run_script(HERE / f"{script}.py", self.work, self.work / "peers", *arguments)
 
-    def ours(self, name: str, *arguments: object) -> dict[str, Any]:
-        return run_script(HERE / "ours" / f"{name}.py", self.work, HERE / "peers", *arguments)
+    def rate(self, script: str, *arguments: object) -> float:
+        return self.run(script, "--seconds", SECONDS, *arguments)["examples_per_second"]
 
     def million(self) -> None:
         if not (self.work / "million/run/serving").exists():
-            self.ours("million")
+            self.run("ours/million")
 
 
-def _rate(figures: dict[str, Any]) -> float:
-    return figures["examples_per_second"]
+def _best_rates(sides: dict[Any, Callable[[], float]]) -> dict[Any, float]:
+    """Of a few rounds in turns. Other work on the machine only ever slows a side."""
+    rounds = [{name: rate() for name, rate in sides.items()} for _ in range(ROUNDS)]
+    return {name: max(each[name] for each in rounds) for name in sides}
 
 
 def _faster(work: str, peer: str, theirs: float, ours: float) -> Row:
@@ -50,49 +54,51 @@ def _sooner(work: str, peer: str, theirs: dict[str, Any], ours: dict[str, Any]) 
 
 def mmoe(bench: Bench) -> Iterator[Row]:
     make_mmoe_work().save(bench.work)
+    commands = {
+        "tfrec": ["ours/mmoe"],
+        "DeepCTR": ["peers/deepctr_mmoe"],
+        "DeepCTR in bfloat16": ["peers/deepctr_mmoe", "--bfloat16"],
+        "DeepCTR patched": ["peers/deepctr_mmoe", "--patched"],
+        "DeepCTR patched, in bfloat16": ["peers/deepctr_mmoe", "--patched", "--bfloat16"],
+        "torch-rechub": ["peers/rechub_mmoe"],
+    }
     for experts in ((128, 64), (256, 128)):
-        options = "--experts", *experts
-        ours = _rate(bench.ours("mmoe", *options))
-        peers = {
-            "DeepCTR": bench.peer("deepctr_mmoe", *options),
-            "DeepCTR in bfloat16": bench.peer("deepctr_mmoe", *options, "--bfloat16"),
-            "torch-rechub": bench.peer("rechub_mmoe", *options),
-        }
-        yield from (
-            _faster(f"MMoE training, experts {experts}", name, _rate(each), ours) for name, each in peers.items()
+        rates = _best_rates(
+            {name: partial(bench.rate, *each, "--experts", *experts) for name, each in commands.items()}
         )
+        ours = rates.pop("tfrec")
+        yield from (_faster(f"MMoE training, experts {experts}", name, rate, ours) for name, rate in rates.items())
 
 
 def tables(bench: Bench) -> Iterator[Row]:
-    rates = []
-    for scale in (1, 10):
+    def rate(scale: int) -> float:
         make_mmoe_work(scale=scale).save(bench.work)
-        rates.append(_rate(bench.ours("mmoe")))
-    yield "A step with tables 10 times larger", "", f"{rates[1]:,.0f}/s", f"{rates[0] / rates[1]:.2f}x the time"
+        return bench.rate("ours/mmoe")
+
+    small, large = _best_rates({scale: partial(rate, scale) for scale in (1, 10)}).values()
+    yield "A step with tables 10 times larger", "", f"{large:,.0f}/s", f"{small / large:.2f}x the time"
 
 
 def mgdspr(bench: Bench) -> Iterator[Row]:
     if bench.data:
-        theirs, ours = bench.peer("keras_mgdspr", "--data", bench.data), bench.ours("mgdspr", "--data", bench.data)
-        yield _faster("MGDSPR training at the paper's sizes", "Keras transcription", _rate(theirs), _rate(ours))
+        scripts = ("peers/keras_mgdspr", "ours/mgdspr")
+        rates = _best_rates({each: partial(bench.rate, each, "--data", bench.data) for each in scripts})
+        yield _faster("MGDSPR training at the paper's sizes", "Keras transcription", *rates.values())
 
 
 def search(bench: Bench) -> Iterator[Row]:
     bench.million()
-    theirs, ours = bench.peer("search"), bench.ours("search")
-    yield _sooner("Top 1,000 of 1M, core ops", "TFRS BruteForce", theirs["brute_force"], ours["partitioned"])
-    for name, title in (("scann", "TFRS ScaNN"), ("faiss", "Faiss")):
-        if theirs[name]:
-            yield _sooner("Top 1,000 of 1M, ScaNN's op", title, theirs[name], ours["scann"])
+    times = bench.run("ours/search")
+    yield _sooner("Top 1,000 of 1M, core ops", "TFRS BruteForce", times["brute_force"], times["partitioned"])
+    for name, title in {"tfrs_scann": "TFRS ScaNN", "faiss_pq": "Faiss IVF-PQ", "faiss_flat": "Faiss IVF"}.items():
+        yield _sooner("Top 1,000 of 1M, ScaNN's op", title, times[name], times["scann"])
 
 
 def funnel(bench: Bench) -> Iterator[Row]:
     bench.million()
-    ours = bench.ours("funnel")
-    yield _sooner(
-        "The whole funnel, 1M items", "BruteForce and DeepCTR", bench.peer("stock_funnel"), ours["in_process"]
-    )
-    empty, added = bench.peer("empty_grpc")["p50_ms"], ours["grpc"]["p50_ms"] - ours["in_process"]["p50_ms"]
+    times = bench.run("ours/funnel")
+    yield _sooner("The whole funnel, 1M items", "BruteForce and DeepCTR", times["stock"], times["in_process"])
+    empty, added = times["empty"]["p50_ms"], times["grpc"]["p50_ms"] - times["in_process"]["p50_ms"]
     yield "The embedded server's cost", f"An empty gRPC call, {empty:.2f} ms", f"{added:.2f} ms", ""
 
 

@@ -1,13 +1,16 @@
-"""One request through the million-item export: in process, and over gRPC from `tfrec serve` in a process of its own."""
+"""One request among a million items: the stock funnel, and the export in process and from `tfrec serve` over gRPC."""
 
 import argparse
 import json
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import grpc
-from latency import latency
+from empty_grpc import empty_call
+from latency import in_turns
+from stock_funnel import stock_funnel
 from tensorflow_serving.apis.predict_pb2 import PredictRequest
 from tensorflow_serving.apis.prediction_service_pb2_grpc import PredictionServiceStub
 
@@ -15,7 +18,7 @@ from tfrec.export.session import LoadedModel
 from tfrec.export.tensors import write_protos
 from tfrec.export.versions import latest
 
-CALLS, TURNS = 200, 5
+CALLS, TURNS = 50, 30
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
@@ -31,15 +34,8 @@ if __name__ == "__main__":
             requests = [PredictRequest(model_spec={"name": "large"}) for _ in users]
             for request, inputs in zip(requests, tensors, strict=True):
                 write_protos(inputs, request.inputs)
-            # Taking turns keeps a change in the machine's speed out of the difference.
-            turns = [
-                (
-                    latency(lambda inputs: model.feed("serving_default", inputs), tensors, CALLS),
-                    latency(stub.Predict, requests, CALLS),
-                )
-                for _ in range(TURNS)
-            ]
+            with empty_call() as empty:
+                sides = {"stock": stock_funnel(work), "in_process": (partial(model.feed, "serving_default"), tensors)}
+                print(json.dumps(in_turns(sides | {"grpc": (stub.Predict, requests), "empty": empty}, CALLS, TURNS)))
         finally:
             server.terminate()
-    here, remote = (sorted(side, key=lambda each: each["p50_ms"])[TURNS // 2] for side in zip(*turns, strict=True))
-    print(json.dumps({"in_process": here, "grpc": remote}))

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import tensorflow as tf
-from deepctr_model import deepctr_mmoe
+from deepctr_model import deepctr_mmoe, patch_out_penalty
 from fit_speed import fit_speed
 from work import BATCH_SIZE, TASKS, MmoeWork
 
@@ -30,7 +30,10 @@ def main() -> None:
     parser.add_argument("--experts", type=int, nargs="+", default=[128, 64], help="an expert's layer sizes")
     parser.add_argument("--seconds", type=float, default=10)
     parser.add_argument("--bfloat16", action="store_true", help="multiply in bfloat16; needs a CPU that has it")
+    parser.add_argument("--patched", action="store_true", help="remove a penalty that no setting removes")
     arguments = parser.parse_args()
+    if arguments.patched:
+        patch_out_penalty()
 
     tf.config.optimizer.set_experimental_options({"auto_mixed_precision_onednn_bfloat16": arguments.bfloat16})
     work = MmoeWork.load(arguments.work)

@@ -17,8 +17,10 @@ import deepctr.layers.core  # noqa: E402
 from deepctr.feature_column import DenseFeat, SparseFeat  # noqa: E402
 from deepctr.models import MMOE  # noqa: E402
 
-# DeepCTR attaches a penalty even at strength 0, and its gradient would touch every row of every table.
-deepctr.inputs.l2 = deepctr.layers.core.l2 = lambda strength: None
+
+def patch_out_penalty() -> None:
+    """DeepCTR attaches a penalty even at strength 0, and its gradient touches every row of every table."""
+    deepctr.inputs.l2 = deepctr.layers.core.l2 = lambda strength: None
 
 
 def deepctr_mmoe(work: MmoeWork, expert_sizes: Sequence[int]) -> tf.keras.Model:

@@ -1,14 +1,13 @@
-"""The time of an empty Python gRPC call on loopback, to a server in a process of its own."""
+"""An empty Python gRPC call on loopback, to a server in a process of its own."""
 
-import argparse
-import json
 import multiprocessing
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from multiprocessing.connection import Connection
-from pathlib import Path
 
 import grpc
-from latency import latency
+from latency import Side
 
 
 def serve(parent: Connection) -> None:
@@ -23,19 +22,11 @@ def serve(parent: Connection) -> None:
     server.stop(None)
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("work", type=Path, nargs="?", help="unused: every peer's script takes it")
-    parser.add_argument("--calls", type=int, default=2000)
-    arguments = parser.parse_args()
-
+@contextmanager
+def empty_call() -> Iterator[Side]:
     processes = multiprocessing.get_context("spawn")
     ours, theirs = processes.Pipe()
     processes.Process(target=serve, args=(theirs,)).start()
     theirs.close()
     with ours, grpc.insecure_channel(f"127.0.0.1:{ours.recv()}", [("grpc.enable_http_proxy", 0)]) as channel:
-        print(json.dumps(latency(channel.unary_unary("/Empty/Call"), [b""], arguments.calls)))
-
-
-if __name__ == "__main__":
-    main()
+        yield channel.unary_unary("/Empty/Call"), [b""]

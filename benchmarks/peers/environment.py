@@ -1,4 +1,4 @@
-"""Installs the peers in a folder of their own, and runs each peer's script in a process that alone sees that folder."""
+"""Installs the peers in a folder of their own, and runs scripts in processes that alone see that folder."""
 
 import json
 import os
@@ -23,16 +23,12 @@ def install(peers_folder: Path) -> None:
     receipt.write_text(pins, encoding="utf-8")
 
 
-def run_script(script: Path, work_folder: Path, imports_from: Path, *arguments: object) -> dict[str, Any]:
+def run_script(script: Path, work_folder: Path, peers_folder: Path, *arguments: object) -> dict[str, Any]:
     """Runs `SCRIPT WORK_FOLDER ARGUMENTS...` and returns the JSON on the last line that it prints."""
     command = [sys.executable, str(script), str(work_folder), *map(str, arguments)]
-    paths = os.pathsep.join(filter(None, [str(imports_from), os.environ.get("PYTHONPATH")]))
+    paths = os.pathsep.join(filter(None, [str(SCRIPTS), str(peers_folder), os.environ.get("PYTHONPATH")]))
     settings = {"PYTHONPATH": paths, "TF_USE_LEGACY_KERAS": "1", "TF_CPP_MIN_LOG_LEVEL": "2"}
     done = subprocess.run(command, env=os.environ | settings, capture_output=True, text=True)
     if done.returncode:
         raise RuntimeError(f"{script} exited with {done.returncode}:\n{done.stderr[-4000:]}")
     return json.loads(done.stdout.splitlines()[-1])
-
-
-def run_peer(name: str, work_folder: Path, peers_folder: Path, *arguments: object) -> dict[str, Any]:
-    return run_script(SCRIPTS / f"{name}.py", work_folder, peers_folder, *arguments)

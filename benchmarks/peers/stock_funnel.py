@@ -1,27 +1,21 @@
-"""One request's time with what stock serving allows: TFRS BruteForce, then DeepCTR's MMoE on the 1,000 results."""
+"""What stock serving allows: TFRS BruteForce, then DeepCTR's MMoE on the 1,000 results."""
 
-import argparse
-import json
 from pathlib import Path
 
 import numpy as np
 import tensorflow as tf
 import tensorflow_recommenders as tfrs
 from deepctr_model import deepctr_mmoe
-from latency import latency
+from latency import Side
 from search_task import K
 from work import make_mmoe_work
 
 SHOWN = 10
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("work", type=Path, help="a folder with vectors.npy and queries.npy")
-    parser.add_argument("--requests", type=int, default=500)
-    arguments = parser.parse_args()
-
-    vectors, queries = (np.load(arguments.work / f"{name}.npy").astype(np.float32) for name in ("vectors", "queries"))
+def stock_funnel(folder: Path) -> Side:
+    """`folder` has vectors.npy and queries.npy."""
+    vectors, queries = (np.load(folder / f"{name}.npy").astype(np.float32) for name in ("vectors", "queries"))
     index = tfrs.layers.factorized_top_k.BruteForce(k=K).index(tf.constant(vectors))
     # Each item has a row of ranker inputs in the graph. Weights do not affect the time, so nothing is trained.
     work = make_mmoe_work(rows=len(vectors))
@@ -36,10 +30,6 @@ def main() -> None:
         best = tf.math.top_k(tf.add_n(probabilities)[:, 0], SHOWN)
         return tf.gather(found, best.indices), best.values
 
-    requests = [tf.constant(query[None]) for query in queries[: arguments.requests]]
+    requests = [tf.constant(query[None]) for query in queries]
     graph = funnel.get_concrete_function(requests[0])
-    print(json.dumps(latency(lambda query: graph(query)[0].numpy(), requests, arguments.requests)))
-
-
-if __name__ == "__main__":
-    main()
+    return lambda query: graph(query)[0].numpy(), requests
