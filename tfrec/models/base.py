@@ -19,12 +19,14 @@ class Model(MirrorsConstructor, keras.Model):
     """Knows its own loss, and reports as `loss` the mean over the epoch's rows rather than the last batch's.
 
     If a batch's inputs have a `seed`, dropout and other draws follow from it. `epoch_steps` is how many steps the
-    default optimizer spreads an epoch's weight decay over.
+    default optimizer spreads an epoch's weight decay over. `steps_per_call` is the most steps worth running in one
+    call from Python: more than one saves a millisecond a step, but makes Keras trace the step twice.
     """
 
     settings: Any = Training()
     optimizer: Any
     epoch_steps = 1000
+    steps_per_call = 4
 
     def __init__(self, **kwargs: Any) -> None:
         super().__init__(**kwargs)

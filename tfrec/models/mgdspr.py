@@ -76,6 +76,8 @@ class MGDSPR(Model):
     are not built. `terms` is the size of the text vocabulary.
     """
 
+    steps_per_call = 1
+
     def __init__(self, schema: Schema, settings: Retrieval, terms: int, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.schema, self.settings = schema, settings = (

@@ -28,7 +28,7 @@ class Cluster:
 
     is_chief = True
     layout = ""
-    steps_per_call = 4
+    loops_over_steps = True
 
     def scope(self) -> AbstractContextManager:
         return nullcontext()
@@ -83,7 +83,7 @@ class _Synchronous(_Spread):
     """Mirrored variables. A step's batch is divided among the replicas, so the recipe is that of one device."""
 
     # In a loop, the exchange of sparse gradients would have to keep its first shape.
-    steps_per_call = 1
+    loops_over_steps = False
 
     def __init__(self, strategy: tf.distribute.Strategy) -> None:
         self.strategy, self.is_chief = strategy, strategy.extended.should_checkpoint

@@ -83,7 +83,7 @@ class _Fit:
         steps = np.clip(per_epoch, _FEWEST_STEPS_PER_ROUND if self.validation else 1, _MOST_STEPS_PER_ROUND)
         rounds = math.ceil(self.settings.epochs * per_epoch / steps)
         # A round is a whole number of calls from Python.
-        per_call = Cluster.steps_per_call
+        per_call = Model.steps_per_call
         steps = per_call * math.ceil(min(steps, self.settings.epochs * per_epoch / rounds) / per_call)
         with step(title, rounds) as bar:
             progress = self.checkpoint.progress()
@@ -97,9 +97,8 @@ class _Fit:
                 bar.advance(progress.rounds)
                 with self.cluster.scope():
                     trainee = self.cluster.place(self.model)
-                    trainee.compile(
-                        make_optimizer(self.settings, per_epoch), steps_per_execution=self.cluster.steps_per_call
-                    )
+                    at_once = trainee.steps_per_call if self.cluster.loops_over_steps else 1
+                    trainee.compile(make_optimizer(self.settings, per_epoch), steps_per_execution=at_once)
                     trainee.optimizer.build(trainee.trainable_weights)
                 self.checkpoint.restore(trainee)
                 # A cluster has no other fit beside it, and parameter servers refuse such a callback.
