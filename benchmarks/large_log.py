@@ -5,6 +5,7 @@ python benchmarks/large_log.py --events 30000000 --out FOLDER
 
 import argparse
 import os
+import re
 import subprocess
 import sys
 import time
@@ -114,11 +115,12 @@ def write_log(folder: Path, events: int, seed: int = 0, items: int | None = None
 
 def measure(*arguments: str | Path, quiet: bool = False) -> dict[str, float]:
     """Runs a tfrec command, on Linux. Anonymous memory is sampled; the rest of the resident memory is mapped files."""
-    began, anonymous = time.perf_counter(), 0
+    # `ru_maxrss` would be at least this process's own size.
+    began, peaks = time.perf_counter(), {"RssAnon": 0, "VmHWM": 0}
     process = subprocess.Popen([Path(sys.executable).with_name("tfrec"), *arguments], **(SILENT if quiet else {}))
     while not (ended := os.wait4(process.pid, os.WNOHANG))[0]:
-        lines = Path(f"/proc/{process.pid}/status").read_text().splitlines()
-        anonymous = max([anonymous, *(int(line.split()[1]) for line in lines if line.startswith("RssAnon"))])
+        for name, size in re.findall(r"(RssAnon|VmHWM):\s*(\d+)", Path(f"/proc/{process.pid}/status").read_text()):
+            peaks[name] = max(peaks[name], int(size))
         time.sleep(0.02)
     _, status, usage = ended
     if status:
@@ -126,8 +128,8 @@ def measure(*arguments: str | Path, quiet: bool = False) -> dict[str, float]:
     return {
         "seconds": time.perf_counter() - began,
         "CPU seconds": usage.ru_utime + usage.ru_stime,
-        "peak anonymous GB": anonymous * 1024 / 1e9,
-        "peak resident GB": usage.ru_maxrss * 1024 / 1e9,
+        "peak anonymous GB": peaks["RssAnon"] * 1024 / 1e9,
+        "peak resident GB": peaks["VmHWM"] * 1024 / 1e9,
     }
 
 
