@@ -1,7 +1,5 @@
 """`tfrec init` and `tfrec check`: the commands that need data and no TensorFlow."""
 
-import io
-import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -23,7 +21,6 @@ def init(
     from tfrec.data.tables import read_tables
     from tfrec.data.tables.advice.guess import guess_config
 
-    _tolerate_any_terminal()
     if out.suffix not in (".yaml", ".yml") and out.exists():
         raise UserError(f"{out} exists and is not a config. Give --out a name like config.yaml.")
     if out.exists() and not force:
@@ -52,7 +49,6 @@ def check(config: Annotated[Path, typer.Argument(help="The config file.")]) -> N
     from tfrec.data.tables.advice.health import column_summary, find_warnings, split_summary
     from tfrec.data.tables.wording import count_of
 
-    _tolerate_any_terminal()
     settings = load_config(config)
     tables = read_tables(settings)
     sizes = {"event": tables.events, "item": tables.items, "user": tables.users}
@@ -64,12 +60,6 @@ def check(config: Annotated[Path, typer.Argument(help="The config file.")]) -> N
     warnings = find_warnings(tables, settings)
     _print_list("Warnings", warnings)
     print(f"The data can be trained on, with {count_of(len(warnings), 'warning')}.")
-
-
-def _tolerate_any_terminal() -> None:
-    """The output quotes the user's data, which the terminal's encoding may not cover."""
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")
 
 
 def _print_list(heading: str, sentences: list[str]) -> None:

@@ -1,6 +1,7 @@
 """The command's entry point. Commands import what they need when they run, so `--help` is quick."""
 
 import gc
+import io
 import re
 import sys
 
@@ -28,6 +29,9 @@ for command in (
 
 
 def main() -> None:
+    # Output quotes the user's data, which the terminal's encoding may not cover.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app()
     except (UserError, OSError) as error:
