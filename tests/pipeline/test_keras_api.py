@@ -13,6 +13,7 @@ import tf_keras as keras
 import tfrec
 from tfrec.data.shop import simulate_shop
 from tfrec.export.session import LoadedModel
+from tfrec.layers.lookup import fingerprint
 from tfrec.pipeline.metrics import auc
 
 ROOT = Path(__file__).parents[2]
@@ -122,15 +123,21 @@ def test_the_manuals_examples_run(tmp_path, monkeypatch):
 def test_a_user_deleted_after_the_log_was_prepared_is_not_exported(tmp_path):
     events = simulate_shop(users=60, items=150, requests=500).events
     gone, stays = events.filter(click=1)["user_id"].drop_nulls().value_counts(sort=True)["user_id"][:2]
+    events = events.with_columns(query="asked by " + pl.col("user_id"), city="home of " + pl.col("user_id"))
     config = {
-        "events": {"item": "item_id", "user": "user_id", "time": "time"},
-        "users": {"deleted": tmp_path / "deleted.txt"},
+        "events": {"item": "item_id", "user": "user_id", "time": "time", "query": "query"},
+        "users": {"deleted": tmp_path / "deleted.txt", "features": {"city": "category"}},
         "tasks": {"click": {"column": "click"}},
     }
     data = tfrec.Data(config, events=events)
     funnel = data.funnel(data.model(tfrec.SharedBottom))
     (tmp_path / "deleted.txt").write_text(gone)
-    with LoadedModel(funnel.export(tmp_path / "serving")) as served:
+    version = funnel.export(tmp_path / "serving")
+    stored = b"".join(file.read_bytes() for file in version.rglob("*") if file.is_file())
+    for start in ("", "asked by ", "home of "):
+        found = [fingerprint(start + user.lower()).numpy().tobytes() in stored for user in (gone, stays)]
+        assert found == [False, True], start
+    with LoadedModel(version) as served:
         asked = {"user_id": ["", gone, stays], "item_id": [events["item_id"][:5].to_list()] * 3}
         guest, forgotten, known = served.run("rank", asked)["score"]
     np.testing.assert_allclose(forgotten, guest, rtol=1e-6)

@@ -29,15 +29,20 @@ def vocabularies_without(prepared: Prepared, deleted: Collection[str]) -> dict[s
     return vocabularies
 
 
+def asked_by_others(log: Log, gone: np.ndarray) -> np.ndarray:
+    """Which queries stay when these rows of the users table go. The empty one always does."""
+    asked = np.bincount(log.column("query")[~gone[log.column("user")]], minlength=log.queries.height) > 0
+    asked[0] = True
+    return asked
+
+
 def without_users(log: Log, deleted: Collection[str]) -> tuple[Log, np.ndarray]:
     """The log without their rows, their profiles and the queries that only they asked; and which rows are left.
 
     Its tables need `with_parts` again.
     """
     stays = ~is_deleted(log.users, deleted).to_numpy()
-    kept = stays[log.column("user")]
-    asked = np.bincount(log.column("query")[kept], minlength=log.queries.height) > 0
-    asked[0] = True
+    kept, asked = stays[log.column("user")], asked_by_others(log, ~stays)
     events = log.events.filter(kept)
     for column, left in (("user", stays), ("query", asked), ("request", kept)):
         numbers = (np.cumsum(left) - 1)[events[column].to_numpy()]

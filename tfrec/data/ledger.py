@@ -12,8 +12,6 @@ from tfrec.data.grouping import as_records, put_rows, run_starts, stable_order, 
 from tfrec.data.timeline import find, last_before
 from tfrec.features.statistics import NEVER, Statistic
 
-__all__ = ["Counters", "Ledger"]
-
 # After this many half-lives, nothing is left of a sum.
 _FORGOTTEN = 80
 

@@ -7,7 +7,8 @@ import polars as pl
 import tensorflow as tf
 
 from tfrec.config import Config
-from tfrec.data.ledger import Counters
+from tfrec.data.counters import Counters
+from tfrec.data.forgetting import asked_by_others, is_deleted, vocabularies_without
 from tfrec.data.log import part_columns
 from tfrec.data.prepared import Prepared
 from tfrec.features.fields import scene_key_field
@@ -65,14 +66,17 @@ class Snapshot:
         known = ~pl.col("id").is_in(list(deleted)) & config.export.users
         users = users.with_columns(pl.when(known).then(pl.exclude("number")), known=known.fill_null(False))
         users = users.with_columns(pl.col("^part/.*$").fill_null(0))
-        vocabularies = dict(prepared.vocabularies)
+        vocabularies = vocabularies_without(prepared, deleted)
         if "user/id" in vocabularies:
             vocabularies["user/id"] = vocabularies["user/id"].to_frame("id").select(pl.when(known).then("id"))["id"]
         self._user_encoder = FieldEncoder("user", self._schema.fields["user"], vocabularies)
         self._profiles = {f"user_{name}": frozen(values) for name, values in self._user_encoder.table(users).items()}
         queries, scenes = (table.filter(with_test | ~pl.col("in_test_only")) for table in (log.queries, log.scenes))
         self._users, self._scenes = (StringLookup(table["id"], table["number"].to_numpy()) for table in (users, scenes))
-        self._queries = StringLookup(queries["key"], queries["part/query"].to_numpy())
+        shared = queries
+        if (gone := is_deleted(log.users, deleted).to_numpy()).any():
+            shared = log.queries.filter(asked_by_others(log, gone), with_test | ~pl.col("in_test_only"))
+        self._queries = StringLookup(shared["key"], shared["part/query"].to_numpy())
         self._user_parts, self._item_parts = (
             {name: frozen(values) for name, values in part_columns(table).items()}
             for table in (users, inputs.catalogue.table)
