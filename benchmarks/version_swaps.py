@@ -28,8 +28,9 @@ import_tensorflow()
 
 import tensorflow as tf  # noqa: E402
 
-from tfrec.export.publish import publish, versions  # noqa: E402
+from tfrec.export.publish import publish  # noqa: E402
 from tfrec.export.session import LoadedModel  # noqa: E402
+from tfrec.export.versions import versions  # noqa: E402
 from tfrec.online.client import Client  # noqa: E402
 from tfrec.online.metrics import METRICS_PATH  # noqa: E402
 

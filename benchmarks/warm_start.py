@@ -61,7 +61,7 @@ def quality(version: Path, data: Data) -> list[float]:
         pages, p = served.lists(requests), served.probabilities(rows)
     counted = trainable(labels, prepared.schema.parents) & np.isfinite(p)
     aucs = [metrics.auc(labels[at, task], p[at, task]) for task, at in enumerate(counted.T)]
-    return [float(np.mean(aucs)), float(metrics.ndcg(metrics.hits(pages, requests.wanted), requests.totals).mean())]
+    return [float(np.mean(aucs)), float(metrics.page_ndcg(pages, requests).mean())]
 
 
 if __name__ == "__main__":

@@ -9,8 +9,8 @@ import pytest
 import tensorflow as tf
 
 from tfrec.errors import UserError
-from tfrec.export.publish import latest, publish, rollback, versions
-from tfrec.export.versions import add_version
+from tfrec.export.publish import publish
+from tfrec.export.versions import add_version, latest, rollback, versions
 from tfrec.export.warmup import read_warmup
 
 from . import models

@@ -9,10 +9,8 @@ import tensorflow as tf
 
 from tfrec.errors import UserError
 from tfrec.export.verify import verify
-from tfrec.export.versions import add_version, latest, rollback, versions
+from tfrec.export.versions import add_version
 from tfrec.export.warmup import Requests, unanswered, write_warmup
-
-__all__ = ["latest", "publish", "rollback", "versions"]
 
 
 def publish(write: Callable[[Path], None], base: Path, requests: Requests, keep: int, custom_ops: bool = False) -> Path:

@@ -20,7 +20,6 @@ from tfrec.models.ranker import Ranker
 from tfrec.models.relevance import RelevanceHead
 from tfrec.models.three_tower import ThreeTower
 
-_RETRIEVAL_SIGNALS = 7
 # From item rows [B, N], and whether only the few that the pre-ranker needs, to readings [B, N, width].
 ReadStatistics = Callable[[tf.Tensor, bool], tf.Tensor]
 
@@ -101,12 +100,14 @@ class Funnel:
             crosses.append(self.inputs.history_signals(request, inputs["item_codes"]))
         inputs["cross_signals"] = tf.concat(crosses, axis=-1)
         if "retrieval_score" not in candidates:
-            zeros = tf.zeros(tf.shape(rows))
-            return inputs | {"retrieval_signals": tf.stack([zeros] * _RETRIEVAL_SIGNALS, axis=-1), "prior": zeros}
-        assert self.evidence
-        scores = [candidates["retrieval_score"], candidates["word_score"]]
-        signals = [tf.stack([*scores, self.evidence.popularity(rows)], axis=-1), standing(scores, candidates["real"])]
-        return inputs | {"retrieval_signals": tf.concat(signals, axis=-1), "prior": self.prior(candidates)}
+            prior = popularity = tf.zeros(tf.shape(rows))
+            scores = [prior, prior]
+        else:
+            assert self.evidence
+            prior, popularity = self.prior(candidates), self.evidence.popularity(rows)
+            scores = [candidates["retrieval_score"], candidates["word_score"]]
+        signals = [tf.stack([*scores, popularity], axis=-1), standing(scores, candidates["real"])]
+        return inputs | {"retrieval_signals": tf.concat(signals, axis=-1), "prior": prior}
 
     def scored(
         self,

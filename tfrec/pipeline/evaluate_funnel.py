@@ -177,9 +177,7 @@ class FunnelEvaluation:
     def run(self) -> dict[str, Any]:
         requests, times = self._requests, self._examples.times(self._requests.rows)
         lists, final = self.live, self.final
-        gains = {
-            name: metrics.ndcg(metrics.hits(rows, requests.wanted), requests.totals) for name, rows in lists.items()
-        }
+        gains = {name: metrics.page_ndcg(rows, requests) for name, rows in lists.items()}
         result = {
             "requests": len(requests),
             "final": final,

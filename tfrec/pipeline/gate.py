@@ -58,14 +58,10 @@ def _losses(evaluation: Evaluation, rows: np.ndarray, p: np.ndarray) -> np.ndarr
     return (metrics.log_losses(labels, p) * weights).sum(axis=1)
 
 
-def _ndcg(pages: np.ndarray, requests: Requests) -> np.ndarray:
-    return metrics.ndcg(metrics.hits(pages, requests.wanted), requests.totals)
-
-
 def _record(models: str, evaluation: Evaluation) -> Record:
     examples, rows, figures = evaluation.examples, evaluation.rows, {}
     if evaluation.lists:
-        figures[_NDCG] = _ndcg(evaluation.lists.live[evaluation.lists.final], evaluation.requests)
+        figures[_NDCG] = metrics.page_ndcg(evaluation.lists.live[evaluation.lists.final], evaluation.requests)
     if evaluation.has_probabilities:
         kept = capped(np.arange(len(rows)), _MOST_ROWS, 0)
         figures[_LOSS] = _losses(evaluation, rows[kept], evaluation.probabilities[kept])
@@ -87,9 +83,8 @@ def _on_later_events(version: Path, since: int, evaluation: Evaluation, new: Rec
         later = examples.times(evaluation.requests.rows) >= since
         if _NDCG in new.figures and "recommend" in model.signatures and later.any():
             requests = Requests(evaluation.requests.rows[later], evaluation.requests.wanted[later])
-            found.append(
-                _Comparison(_NDCG, _ndcg(served.lists(requests), requests), np.array(new.figures[_NDCG])[later])
-            )
+            theirs = metrics.page_ndcg(served.lists(requests), requests)
+            found.append(_Comparison(_NDCG, theirs, np.array(new.figures[_NDCG])[later]))
         places = capped(np.flatnonzero(examples.times(evaluation.rows) >= since), _MOST_ROWS, 0)
         if _LOSS in new.figures and served.gives_probabilities and len(places):
             rows = evaluation.rows[places]

@@ -5,6 +5,8 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from tfrec.data.requests import Requests
+
 _RELIABILITY_BINS = 15
 
 
@@ -83,6 +85,11 @@ def recall(found: np.ndarray, totals: np.ndarray, k: int) -> np.ndarray:
 def ndcg(found: np.ndarray, totals: np.ndarray, k: int = 10) -> np.ndarray:
     discounts = 1 / np.log2(np.arange(k) + 2)
     return found[:, :k] @ discounts[: found.shape[1]] / np.cumsum(discounts)[np.minimum(totals, k) - 1]
+
+
+def page_ndcg(lists: np.ndarray, requests: Requests) -> np.ndarray:
+    """Each request's NDCG@10, from its list of item rows."""
+    return ndcg(hits(lists, requests.wanted), requests.totals)
 
 
 def interval(values: np.ndarray) -> dict[str, float]:

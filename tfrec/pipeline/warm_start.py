@@ -59,10 +59,7 @@ def _fitted_values(model: Model, file: Path, ancestors: Ancestors) -> Iterator[t
 
 def inherited_models(config: Config, prepared: Prepared, inherited: Path, scratch: Path) -> Trained:
     """`scratch` must last until every model has been used: layers read their weights when they are built."""
-    earlier, places = (
-        Schema.model_validate_json((inherited / "schema.json").read_bytes()),
-        np.load(inherited / "places.npz"),
-    )
+    earlier, places = Schema.read(inherited), np.load(inherited / "places.npz")
     pairs = [
         pair for group, now in prepared.schema.fields.items() for pair in zip(now, earlier.fields[group], strict=True)
     ]
