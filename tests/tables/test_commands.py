@@ -1,3 +1,8 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
 import numpy as np
 import polars as pl
 import pytest
@@ -221,3 +226,9 @@ def test_check_warns_of_unread_lists_shared_guests_and_unused_features(write, ca
     check(write("config.yaml", "events: {path: log.csv, item: shown, user: who, candidate_features: {price: number}}"))
     printed = capsys.readouterr().out
     assert "set events.lists" in printed and 'missing: {who: "0"}' in printed and "Without `tasks`" in printed
+
+
+def test_a_terminal_that_lacks_a_character_gets_its_escape(write):
+    write("log.csv", "item\n鞋\n帽\n袜\n")
+    command = [Path(sys.executable).with_name("tfrec"), "check", write("c.yaml", "events: {path: log.csv, item: item}")]
+    assert rb"\u978b" in subprocess.check_output(command, env=os.environ | {"PYTHONIOENCODING": "ascii"})
