@@ -8,12 +8,11 @@ import tensorflow as tf
 
 from tfrec.errors import UserError
 from tfrec.features.fields import Field
+from tfrec.features.schema import MOST_BYTES
 from tfrec.funnel.candidates import MOST_CANDIDATES
 from tfrec.layers.base import Tensors
 from tfrec.layers.field_encoder import unset_value
 from tfrec.layers.tensors import pad_to
-
-MOST_BYTES = 4096
 
 
 @dataclass(frozen=True)

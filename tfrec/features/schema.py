@@ -11,6 +11,8 @@ from tfrec.features.statistics import FEW_KEYS, Statistic
 # A user's latest actions that are kept. Models read fewer; the rest serve to leave out what was already taken.
 HISTORY_KEPT = 200
 PAST_QUERIES = 4
+# The longest text that a request may hold.
+MOST_BYTES = 4096
 # The items that one live request may let through the stock and price filters.
 MOST_ADMITTED = 100_000
 # The name of the single head of a log without tasks.

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from tfrec.data.tables.times import YEAR_10000
 from tfrec.errors import UserError
 from tfrec.export.tensors import Tensors
 from tfrec.features.fields import scene_key_field
@@ -19,7 +20,6 @@ from tfrec.online.store.feature_store import RequestState
 from tfrec.online.store.offers import Wanted
 
 _FILTERS = ("min_price", "max_price", "include_unavailable")
-_YEAR_10000 = 253_402_300_800_000
 
 
 class LiveRequest:
@@ -30,7 +30,7 @@ class LiveRequest:
         self._k, self._retrieves = inputs["k"][0], "recommend" in model.inputs
         if self._k > MOST_RESULTS:
             raise UserError(f"k must be from 1 to {MOST_RESULTS}, not {self._k}.")
-        if not isinstance(time := inputs.get("time", [0])[0], int | np.integer) or not 0 <= time < _YEAR_10000:
+        if not isinstance(time := inputs.get("time", [0])[0], int | np.integer) or not 0 <= time < YEAR_10000:
             raise UserError(f"time must be a datetime or milliseconds since 1970, not {time!r}.")
         self._wanted = Wanted(**{name: inputs[name][0] for name in _FILTERS if name in inputs})
         # These are also applied here, so they need no input in the graph.

@@ -4,9 +4,9 @@ import polars as pl
 
 from tfrec.config.tables import Condition, Events, Task
 from tfrec.data.tables.raw import RawTable
-from tfrec.data.tables.times import HOUR_MS
 from tfrec.data.tables.wording import count_of, examples_of
 from tfrec.errors import UserError
+from tfrec.features.statistics import MS_PER_HOUR
 
 
 def rows_of_type(
@@ -48,7 +48,7 @@ def join_actions(
         is_action = rows_of_type(table, type_column, task.equals, f"tasks.{name}.equals", required=stored is None)
         used = used | is_action
         hours = task.window_hours or events.window_hours
-        matched = _match(keys.filter(is_action), impressions, round(hours * HOUR_MS))
+        matched = _match(keys.filter(is_action), impressions, round(hours * MS_PER_HOUR))
         if matched.is_empty() and stored is None:
             raise UserError(
                 f"{table.name}, column {type_column!r}: no {task.equals!r} row follows a {events.impression!r} row of "

@@ -5,14 +5,13 @@ from contextlib import suppress
 import polars as pl
 
 from tfrec.data.tables.values import NO_VALUE, BadValueError, blank_out, per_distinct, reject, to_text
+from tfrec.features.statistics import MS_PER_DAY, MS_PER_HOUR
 
-HOUR_MS = 3_600_000
-DAY_MS = 24 * HOUR_MS
 PER_SECOND = {"seconds": 1, "milliseconds": 10**3, "microseconds": 10**6, "nanoseconds": 10**9}
 NAMED_FORMATS = [*PER_SECOND, "excel", "day_first", "month_first", "year_first"]
 
 _EXCEL_1970 = 25569
-_YEAR_1, _YEAR_10000 = -62_135_596_800_000, 253_402_300_800_000
+_YEAR_1, YEAR_10000 = -62_135_596_800_000, 253_402_300_800_000
 _CLOCK = (
     r"(?i)(?:^|T|\s)(?<hour>\d{1,2}):(?<minute>\d\d)(?::(?<second>\d\d(?:[.,]\d+)?))?\s*(?:(?<half>[ap])\.?m\.?)?"
     r"\s*(?<utc>Z|UTC|GMT)?(?:(?<sign>[+-])(?<zone_hour>\d\d?):?(?<zone_minute>\d\d)?)?(?:\s|$)"
@@ -76,7 +75,7 @@ def with_time_of_day(times: pl.Series, clocks: pl.Series, zone: str) -> pl.Serie
     reject(~text.str.contains(f"^{_CLOCK}$"), "is not a time of day, such as 14:05.")
     since_midnight = per_distinct(text, lambda each: _from_text("1970-01-01 " + each, "UTC", None))
     wall_ms = times.cast(pl.Datetime("ms", "UTC")).dt.convert_time_zone(zone).dt.replace_time_zone(None).dt.epoch("ms")
-    return blank_out(_from_wall_clock(wall_ms + since_midnight, zone), wall_ms % DAY_MS != 0).fill_null(times)
+    return blank_out(_from_wall_clock(wall_ms + since_midnight, zone), wall_ms % MS_PER_DAY != 0).fill_null(times)
 
 
 def _from_iso(text: pl.Series) -> pl.Series | None:
@@ -104,7 +103,7 @@ def _from_wall_clock(wall_ms: pl.Series, zone: str) -> pl.Series:
         )
 
     # A clock that was not put forward in spring shows times that do not exist: read them as an hour later.
-    return wall_ms if zone == "UTC" else in_zone(wall_ms).fill_null(in_zone(wall_ms + HOUR_MS))
+    return wall_ms if zone == "UTC" else in_zone(wall_ms).fill_null(in_zone(wall_ms + MS_PER_HOUR))
 
 
 def _from_pattern(text: pl.Series, zone: str, pattern: str) -> pl.Series:
@@ -129,7 +128,7 @@ def _from_numbers(numbers: pl.Series, zone: str, unit: str | None) -> pl.Series:
                 return _from_pattern(numbers.cast(pl.Int64).cast(pl.String), zone, pattern)
         unit = _epoch_unit(numbers)
     per_second = PER_SECOND[unit]
-    reject(~(numbers / per_second * 1000).is_between(_YEAR_1, _YEAR_10000), f"is not a time in {unit} since 1970.")
+    reject(~(numbers / per_second * 1000).is_between(_YEAR_1, YEAR_10000), f"is not a time in {unit} since 1970.")
     if numbers.dtype.is_float():
         return (numbers * (1000 / per_second)).round().cast(pl.Int64)
     return numbers * 1000 if per_second == 1 else numbers // (per_second // 1000)

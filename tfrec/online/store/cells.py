@@ -13,10 +13,9 @@ from tfrec.data.tables.delimited import ROW
 from tfrec.data.tables.frames import to_polars
 from tfrec.data.tables.raw import FILE, RawTable
 from tfrec.errors import UserError
+from tfrec.features.schema import MOST_BYTES
 
 Rows = Mapping[str, Any] | Sequence[Mapping[str, Any]] | pl.DataFrame
-# The graph refuses longer text, so one such value would fail all of a user's later requests.
-MOST_BYTES = 4096
 
 
 class Batch:
@@ -63,6 +62,7 @@ def read_column(table: RawTable, column: str | None, kind: str, *, required: boo
     values = pl.Series([None] * table.frame.height) if blank else table.read(str(column), kind)
     if required and values.has_nulls():
         raise UserError(f"{table.place(values.is_null().arg_true()[0])}: column {column!r} needs a value.")
+    # The graph refuses longer text, so one such value would fail all of a user's later requests.
     if values.dtype == pl.String and (long := values.str.len_bytes() > MOST_BYTES).any():
         raise UserError(f"{table.place(long.arg_true()[0])}, column {column!r}: over {MOST_BYTES} bytes long.")
     return values.to_list()

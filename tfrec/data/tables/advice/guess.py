@@ -33,9 +33,9 @@ from tfrec.data.tables.events import ROLES
 from tfrec.data.tables.raw import RawTable
 from tfrec.data.tables.split import to_split
 from tfrec.data.tables.stack import open_table
-from tfrec.data.tables.times import DAY_MS
 from tfrec.data.tables.wording import examples_of
 from tfrec.errors import UserError
+from tfrec.features.statistics import MS_PER_DAY
 
 _SAMPLE_ROWS, _BLOCK_ROWS = 200_000, 1000
 
@@ -161,7 +161,7 @@ def _completes(log: RawTable, day: str, clock: str) -> bool:
         return False
     days = try_read(log.with_settings({"time_format": "day_first"}), day, "time")
     days = try_read(log, day, "time") if days is None else days
-    return days is not None and (days % DAY_MS == 0).all()
+    return days is not None and (days % MS_PER_DAY == 0).all()
 
 
 def _guess_tasks(

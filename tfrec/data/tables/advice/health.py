@@ -11,6 +11,7 @@ from tfrec.data.tables.advice.draft import as_yaml
 from tfrec.data.tables.advice.leaks import find_leak
 from tfrec.data.tables.read import Tables
 from tfrec.data.tables.wording import count_of, quoted
+from tfrec.features.statistics import MS_PER_DAY
 
 FEW_POSITIVES = 100
 _YEAR_1990_MS = 631_152_000_000
@@ -125,7 +126,7 @@ def _about_times(events: pl.DataFrame) -> Iterator[str]:
         yield "Every event has the same time, so no event has a history."
     if early := (time < _YEAR_1990_MS).sum():
         yield f"The time is before 1990 in {count_of(early)}: check events.time_format. Windows assume real times."
-    if future := (time > datetime.now(UTC).timestamp() * 1000 + 86_400_000).sum():
+    if future := (time > datetime.now(UTC).timestamp() * 1000 + MS_PER_DAY).sum():
         yield f"The time is in the future in {count_of(future)}, and the latest event sets the export's clock."
     last_trained = time.filter(events["split"] == "train").max()
     overlap = (time.filter(events["split"] == "test") < last_trained).mean()
