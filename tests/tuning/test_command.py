@@ -85,7 +85,7 @@ def test_a_chief_and_its_worker_find_what_the_killed_search_did(resumed, slow_le
 
 
 def test_mistakes_are_found_before_tensorflow_is_needed(resumed, slow_learner, config_file, tmp_path, monkeypatch):
-    monkeypatch.setattr("tfrec.cli.tune.import_tensorflow", lambda: pytest.fail("It got as far as TensorFlow."))
+    monkeypatch.setattr("tfrec.cli.tune.start_tensorflow", lambda: pytest.fail("It got as far as TensorFlow."))
     mistakes = {
         "needs `retrieval` in `stages`": (config_file, tmp_path, "retrieval"),
         "fusion trials train nothing": (config_file, tmp_path, "fusion", 2, "--method", "hyperband"),
