@@ -73,3 +73,7 @@ def put_rows(table: np.ndarray, rows: np.ndarray, values: np.ndarray) -> None:
         table[rows] = values
     else:
         as_records(table).put(rows, as_records(values))
+
+
+def in_batches(rows: np.ndarray, size: int) -> list[np.ndarray]:
+    return [rows[start : start + size] for start in range(0, len(rows), size)]

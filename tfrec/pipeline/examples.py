@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from tfrec.data.grouping import in_batches
 from tfrec.data.history import latest_first
 from tfrec.data.log import TEST
 from tfrec.data.prepared import Prepared
@@ -91,10 +92,6 @@ def make_guests(state: Arrays, chosen: np.ndarray | slice = slice(None)) -> None
     blanks = {"user_codes": 0, "user_numbers": np.nan, "history_items": 0, "history_tasks": 0, "past_queries": ""}
     for name in blanks.keys() & state.keys():
         state[name][chosen] = blanks[name]
-
-
-def in_batches(rows: np.ndarray, size: int) -> list[np.ndarray]:
-    return [rows[start : start + size] for start in range(0, len(rows), size)]
 
 
 def capped(rows: np.ndarray, most: int, seed: int) -> np.ndarray:

@@ -2,10 +2,11 @@
 
 import numpy as np
 
+from tfrec.data.grouping import in_batches
 from tfrec.data.log import TRAIN, VALID
 from tfrec.funnel.funnel import Funnel
 from tfrec.index.build import IndexReport, build_index
-from tfrec.pipeline.examples import Examples, in_batches, traced
+from tfrec.pipeline.examples import Examples, traced
 
 _QUERIES, _AT_ONCE = 2200, 256
 

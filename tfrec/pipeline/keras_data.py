@@ -12,6 +12,7 @@ import tensorflow as tf
 
 from tfrec.config import Config, load_config, parse_config
 from tfrec.data.deleted import deleted_users
+from tfrec.data.grouping import in_batches
 from tfrec.data.log import TEST, TRAIN
 from tfrec.data.preparation import prepare
 from tfrec.data.prepared import Prepared
@@ -21,7 +22,7 @@ from tfrec.layers.base import LayerOrConfig
 from tfrec.models.base import Model
 from tfrec.models.mgdspr import MGDSPR
 from tfrec.pipeline.batches import Batches, finite
-from tfrec.pipeline.examples import in_batches, specs
+from tfrec.pipeline.examples import specs
 from tfrec.pipeline.fitting import Fitter
 from tfrec.pipeline.keras_funnel import TrainedFunnel, split_number, stage_of
 from tfrec.pipeline.prepare import print_notes

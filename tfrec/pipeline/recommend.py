@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 import tensorflow as tf
 
+from tfrec.data.grouping import in_batches
 from tfrec.data.prepared import map_log
 from tfrec.data.run_folder import Run
 from tfrec.errors import UserError
@@ -38,8 +39,7 @@ def _answers(model: LoadedModel, k: int, requests: np.ndarray) -> pl.DataFrame:
 
 def recommendations(run: Run, requests: list[tuple[str, str]], k: int) -> pl.DataFrame:
     """One row for each result of each (user, query), in order."""
-    frames, pairs = [], np.array(requests, object)
-    batches = np.split(pairs, range(_REQUESTS_AT_ONCE, len(pairs), _REQUESTS_AT_ONCE))
+    frames, batches = [], in_batches(np.array(requests, object), _REQUESTS_AT_ONCE)
     with step("Recommending", len(batches)) as progress, LoadedModel(latest(run.serving_base(run.config()))) as model:
         for frame in mapped(partial(_answers, model, k), batches):
             frames.append(frame)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tfrec.data.grouping import in_batches
 from tfrec.data.log import PAST
 from tfrec.data.requests import Requests
 from tfrec.features.schema import HISTORY_KEPT
@@ -14,7 +15,7 @@ from tfrec.features.statistics import MS_PER_DAY
 from tfrec.funnel.funnel import Funnel
 from tfrec.layers.base import MASKED, Tensors
 from tfrec.pipeline import metrics
-from tfrec.pipeline.examples import Arrays, Examples, in_batches, traced
+from tfrec.pipeline.examples import Arrays, Examples, traced
 from tfrec.pipeline.progress import step
 from tfrec.pipeline.threads import mapped
 

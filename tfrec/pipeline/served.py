@@ -3,6 +3,7 @@
 import numpy as np
 import tensorflow as tf
 
+from tfrec.data.grouping import in_batches
 from tfrec.data.requests import Requests
 from tfrec.export.session import LoadedModel
 from tfrec.export.tensors import numpy_type
@@ -11,7 +12,7 @@ from tfrec.funnel.candidates import PAGE
 from tfrec.funnel.inputs import Inputs
 from tfrec.layers.base import Tensors
 from tfrec.layers.field_encoder import raw_tensor
-from tfrec.pipeline.examples import Arrays, Examples, in_batches
+from tfrec.pipeline.examples import Arrays, Examples
 from tfrec.pipeline.shown_rows import on_rows
 
 _REQUESTS_AT_ONCE, _ROWS_AT_ONCE = 32, 512

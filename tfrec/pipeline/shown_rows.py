@@ -7,6 +7,7 @@ import tensorflow as tf
 
 from tfrec.config import Config
 from tfrec.config.stages import Training
+from tfrec.data.grouping import in_batches
 from tfrec.data.log import TRAIN, VALID
 from tfrec.data.sampling import head_weights, sample_rows, trainable
 from tfrec.funnel.inputs import Inputs
@@ -14,7 +15,7 @@ from tfrec.layers.base import Tensors
 from tfrec.models.task_heads import TaskHeads, task_logits
 from tfrec.pipeline import metrics
 from tfrec.pipeline.batches import Batches, Shuffle, batch_size
-from tfrec.pipeline.examples import Examples, capped, in_batches, traced
+from tfrec.pipeline.examples import Examples, capped, traced
 from tfrec.pipeline.threads import mapped
 
 ToInputs = Callable[[Tensors, Tensors], Tensors]

@@ -6,6 +6,7 @@ from functools import cache
 import numpy as np
 import tensorflow as tf
 
+from tfrec.data.grouping import in_batches
 from tfrec.data.log import TRAIN, VALID
 from tfrec.data.requests import Requests, sample_requests
 from tfrec.features.schema import HISTORY_KEPT
@@ -19,7 +20,7 @@ from tfrec.layers.base import Tensors
 from tfrec.models.mgdspr import MGDSPR
 from tfrec.pipeline import metrics
 from tfrec.pipeline.batches import Batches
-from tfrec.pipeline.examples import Arrays, in_batches, specs, traced
+from tfrec.pipeline.examples import Arrays, specs, traced
 from tfrec.pipeline.retrieval_batches import RetrievalBatches
 from tfrec.pipeline.threads import mapped
 from tfrec.pipeline.workbench import Workbench
